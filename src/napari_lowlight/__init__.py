@@ -1,0 +1,5 @@
+"""Turn dark, noisy images into clean, well-lit ones."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

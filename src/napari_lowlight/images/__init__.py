@@ -1,0 +1,1 @@
+"""Arrays and files: axes, levels, reading and writing."""

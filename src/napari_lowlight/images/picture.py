@@ -1,0 +1,55 @@
+"""An array together with what its file says about it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(np.lib.mixins.NDArrayOperatorsMixin):
+    """What `imread` returns. It acts as an array; `enhance` and `imwrite` carry its metadata along.
+
+    `data` is a numpy array or, for large files, a dask array. `scale` and `units` are by axis letter.
+    """
+
+    data: Any
+    axes: str
+    scale: dict[str, float] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    icc_profile: bytes | None = field(default=None, repr=False)
+    exif: bytes | None = field(default=None, repr=False)
+    ome: bool = False
+    pyramid: list[Any] = field(default_factory=list, repr=False)  # the coarser levels
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
+    def with_data(self, data: Any) -> "Picture":
+        return replace(self, data=data, pyramid=[])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = np.asarray(self.data, dtype)
+        return array.copy() if copy else array
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        plain = (value.data if isinstance(value, Picture) else value for value in inputs)
+        if any(out is self for out in options.get("out", ())):  # `picture += 1` makes a new array
+            del options["out"]
+        return getattr(ufunc, method)(*plain, **options)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.data[key]
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "data":
+            raise AttributeError(name)
+        return getattr(self.data, name)

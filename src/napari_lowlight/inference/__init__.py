@@ -1,0 +1,1 @@
+"""Look at the scene once, then restore tiles."""

@@ -1,0 +1,130 @@
+"""Render arrays that are not in memory, as dask graphs with the same pixels as the eager path."""
+
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import torch
+from dask.graph_manipulation import clone
+
+from ..images.axes import Box
+from .eager import fill_planes
+from .look import PART, Look, finish, sum_part
+from .plan import Plan
+from .tiles import Patch, Renderer
+
+WHOLE_PLANE_PIXELS = 2**24  # a larger plane is cut into blocks
+_BLOCK = 2048
+_torch_is_busy = threading.Lock()
+
+
+def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list[da.Array]:
+    """`looks` come from another level of the same pyramid."""
+    height, width = plan.layout.size
+    whole = height * width <= WHOLE_PLANE_PIXELS
+    widths = [layout.samples for layout, _ in plan.outputs]
+    dtype = plan.outputs[0][1]
+    if whole and looks is None:
+        planes = _chunked(plan, image, plan.layout.size)
+        work = [partial(_render_planes, plan), planes]
+    else:
+        block = plan.layout.size if whole else tuple(-(-_BLOCK // step) * step for step in plan.step)
+        planes = _chunked(plan, image, block)
+        depth = {planes.ndim - 3 + axis: plan.halo * (planes.numblocks[axis - 3] > 1) for axis in (0, 1)}
+        planes = planes.rechunk({axis: _merged(planes.chunks[axis], halo) for axis, halo in depth.items()})
+        overlapped = da.overlap.overlap(planes, depth, "none", allow_rechunk=False)
+        looks = lazy_looks(plan, image) if looks is None else looks
+        work = [partial(_render_block, plan, planes.chunks[-3:-1]), overlapped, looks]
+    joined = da.map_blocks(
+        *work,
+        chunks=(*planes.chunks[:-1], (sum(widths),)),
+        meta=np.empty((0,) * planes.ndim, dtype),
+        name=f"lowlight-{uuid.uuid4().hex}",
+    )
+    ends = np.cumsum(widths).tolist()
+    return [plan.layout.from_planes(joined[..., end - n : end]) for end, n in zip(ends, widths, strict=True)]
+
+
+def lazy_looks(plan: Plan, image: Any) -> da.Array:
+    """One look for each plane, in blocks of shape (1, ..., 1) that each hold an object."""
+    # A clone reads the plane again. Sharing its chunks would keep them all in memory until the look is done.
+    parts = clone(_chunked(plan, image, PART))
+    meta = np.empty((0,) * parts.ndim, object)
+    ones = tuple((1,) * count for count in parts.numblocks)
+    sums = da.map_blocks(partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
+    gathered = sums.rechunk({parts.ndim - 3: -1, parts.ndim - 2: -1})
+    chunks = (*ones[:-3], (1,), (1,), (1,))
+    return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
+
+
+def _chunked(plan: Plan, image: Any, block: tuple[int, ...]) -> da.Array:
+    """The image as (*stack, Y, X, S), in blocks of one plane, so that viewing a plane computes no other."""
+    sides = {"Y": block[0], "X": block[1], "S": -1}
+    chunks = tuple(sides.get(letter, 1) for letter in plan.layout.axes)
+    if isinstance(image, da.Array):
+        return plan.layout.to_planes(image.rechunk(chunks))
+    meta = np.empty((0,) * len(chunks), image.dtype)
+    return plan.layout.to_planes(da.from_array(image, chunks, name=False, meta=meta))
+
+
+def _merged(chunks: tuple[int, ...], halo: int) -> tuple[int, ...]:
+    """A last block that is thinner than the halo joins its neighbour."""
+    return (*chunks[:-2], sum(chunks[-2:])) if chunks[-1] < halo else chunks
+
+
+def _render_planes(plan: Plan, planes: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
+    targets = [np.empty((*planes.shape[:-1], layout.samples), dtype) for layout, dtype in plan.outputs]
+    with _fair_share_of_cores():
+        for _ in fill_planes(plan, np.asarray(planes), targets, plan.layout.channel(block_id)):
+            pass
+    return np.concatenate(targets, -1, dtype=targets[0].dtype)
+
+
+def _render_block(
+    plan: Plan, chunks: Any, pixels: np.ndarray, look: np.ndarray, block_id: tuple[int, ...] = ()
+) -> np.ndarray:
+    starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
+    rows, columns = (
+        slice(start, start + sizes[at]) for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
+    )
+    source = Patch(pixels.reshape(1, *pixels.shape[-3:]), *(max(start - plan.halo, 0) for start in starts))
+    with _fair_share_of_cores():
+        results = Renderer(plan, look.item(), plan.layout.channel(block_id)).render(source, (rows, columns))
+    joined = np.concatenate(results, -1, dtype=results[0].dtype)
+    return joined.reshape(*pixels.shape[:-3], *joined.shape[1:])
+
+
+def _sum_block(plan: Plan, pixels: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
+    top, left = block_id[-3] * PART[0], block_id[-2] * PART[1]
+    box: Box = slice(top, top + pixels.shape[-3]), slice(left, left + pixels.shape[-2])
+    part = np.asarray(pixels).reshape(1, *pixels.shape[-3:])[..., : plan.layout.colours]
+    levels = plan.levels[plan.layout.channel(block_id)]
+    with _fair_share_of_cores():
+        return _boxed(sum_part(part, box, plan.layout.size, levels, plan.model.linear), pixels.ndim)
+
+
+def _finish_block(linear: bool, sums: np.ndarray) -> np.ndarray:
+    look: Look = finish(sums.flat, linear)
+    return _boxed(look, sums.ndim)
+
+
+def _boxed(value: object, dimensions: int) -> np.ndarray:
+    box = np.empty((1,) * dimensions, object)
+    box[(0,) * dimensions] = value
+    return box
+
+
+@contextmanager
+def _fair_share_of_cores() -> Iterator[None]:
+    """One task at a time uses torch, with all of this process's cores; the others read and write."""
+    with _torch_is_busy:
+        if distributed := sys.modules.get("distributed"):
+            with suppress(ValueError):  # not on a worker
+                torch.set_num_threads(distributed.get_worker().state.nthreads)
+        yield

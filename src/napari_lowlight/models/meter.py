@@ -1,0 +1,119 @@
+"""The exposure meter: how bright a scene should be, judged from the shape of its thumbnail.
+
+Its features do not change when a scene is made brighter, so a brighter input gets no darker a result.
+"""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .base import mean_of
+
+FEATURES = 22
+WELL_LIT = 0.41
+_DARKEST, _BRIGHTEST = 0.25, 0.65
+_RIDGE = 0.5
+_SCENES_FOR_A_REFIT, _MOST_ANCHORS = 100, 1000
+
+
+class Meter(nn.Module):
+    """Kernel ridge regression from scene features to the mean of the well-lit image."""
+
+    anchors: Tensor
+    weights: Tensor
+    centre: Tensor
+    spread: Tensor
+    average: Tensor
+    ceiling: Tensor
+
+    def __init__(self, anchors: int = 1) -> None:
+        super().__init__()
+        self.register_buffer("anchors", torch.zeros(anchors, FEATURES))
+        self.register_buffer("weights", torch.zeros(anchors))
+        self.register_buffer("centre", torch.zeros(FEATURES))
+        self.register_buffer("spread", torch.ones(FEATURES))
+        self.register_buffer("average", torch.tensor(0.45))
+        self.register_buffer("ceiling", torch.tensor(WELL_LIT))
+
+    def forward(self, thumbnail: Tensor, grain: Tensor) -> Tensor:
+        """The exposure for each scene, never below its own. `grain` is its noise over its mean."""
+        own = mean_of(thumbnail).flatten()
+        wanted = self._estimate(thumbnail).clamp(_DARKEST, float(self.ceiling) + _BRIGHTEST - WELL_LIT)
+        # A clean picture at WELL_LIT is left alone, so its darker versions may not end above that.
+        # Only a noisy one, which was starved of light, is taken further.
+        wanted = torch.lerp(torch.minimum(wanted, self.ceiling), wanted, _ramp(grain, 0.005, 0.02))
+        lift = (wanted * signal_share(thumbnail) - own).clamp(min=0)
+        return (own + lift * _structure(thumbnail)).view(-1, 1, 1, 1)
+
+    def fit(self, thumbnails: Tensor, exposures: Tensor) -> None:
+        """Learn from dark scenes and their wanted means. A few scenes only shift the level."""
+        wanted = exposures.flatten() / signal_share(thumbnails).clamp(min=0.5)
+        if len(wanted) < _SCENES_FOR_A_REFIT:
+            errors = wanted - self._estimate(thumbnails)
+            doubt = errors.std() / len(errors) ** 0.5 if len(errors) > 1 else 0.05
+            shift = F.softshrink(errors.mean(), float(doubt))
+            self.average = self.average + shift
+            self.ceiling = torch.maximum(self.ceiling, wanted.mean() - doubt)
+            return
+        step = -(-len(wanted) // _MOST_ANCHORS)
+        features, wanted = _features(thumbnails[::step]), wanted[::step]
+        self.centre, self.spread, self.average = features.mean(0), features.std(0) + 1e-3, wanted.mean()
+        self.anchors = (features - self.centre) / self.spread
+        gram = _kernel(self.anchors, self.anchors) + _RIDGE * torch.eye(len(wanted))
+        self.weights = torch.linalg.solve(gram, wanted - self.average)
+
+    def _estimate(self, thumbnail: Tensor) -> Tensor:
+        return self.average + _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
+
+
+def signal_share(thumbnail: Tensor) -> Tensor:
+    """How much of the frame is more than night sky or empty canvas."""
+    cells = thumbnail.amax(1).flatten(1)
+    bright = cells.topk(cells.shape[1] // 20).values[:, -1:]
+    return _ramp(cells / (torch.maximum(bright, cells.mean(1, keepdim=True)) + 1e-6), 0.015, 0.05).mean(1)
+
+
+def _structure(thumbnail: Tensor) -> Tensor:
+    """0 for pure noise or a flat field, and 1 for a scene, whose nearby cells resemble each other."""
+    grey = thumbnail.mean(1)
+    level = grey.mean((1, 2), keepdim=True) + 1e-6
+    grey = grey / level - 1
+    shared = ((grey[:, 2:] * grey[:, :-2]).mean((1, 2)) + (grey[..., 2:] * grey[..., :-2]).mean((1, 2))) / 2
+    correlation = shared / (grey.square().mean((1, 2)) + 1e-8)
+    return _ramp(correlation, 0.08, 0.2) * _ramp(shared.clamp(min=0).sqrt(), 0.005, 0.02)
+
+
+def _features(thumbnail: Tensor) -> Tensor:
+    relative = thumbnail / (mean_of(thumbnail) + 1e-6)
+    grey, peak = relative.mean(1), relative.amax(1)
+    log_grey = (grey + 0.05).log()
+
+    def quantiles(cells: Tensor, *shares: float) -> Tensor:
+        ordered = torch.from_numpy(np.sort(cells.flatten(1).numpy()))
+        return (ordered[:, [int(share * ordered.shape[1]) for share in shares]] + 0.05).log()
+
+    def contrast(lag: int) -> Tensor:
+        down, across = log_grey[:, lag:] - log_grey[:, :-lag], log_grey[..., lag:] - log_grey[..., :-lag]
+        return down.abs().mean((1, 2)) + across.abs().mean((1, 2))
+
+    saturation, middle = (peak - relative.amin(1)).mean((1, 2)), grey[:, 16:48, 16:48].mean((1, 2))
+    return torch.cat(
+        [
+            quantiles(grey, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998),
+            quantiles(peak, 0.1, 0.5, 0.9, 0.98, 0.998),
+            relative.mean((2, 3))[:, ::2],
+            F.adaptive_avg_pool1d(grey.mean(2), 3),
+            torch.stack([saturation, middle, contrast(1), contrast(4)], 1),
+        ],
+        1,
+    )
+
+
+def _kernel(a: Tensor, b: Tensor) -> Tensor:
+    distance = torch.cdist(a, b).square() / FEATURES
+    return (-0.3 * distance).exp()
+
+
+def _ramp(values: Tensor, start: float, end: float) -> Tensor:
+    return ((values - start) / (end - start)).clamp(0, 1)

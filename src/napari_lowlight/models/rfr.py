@@ -1,0 +1,94 @@
+"""RFR (Fu et al., CVPR 2023, section 2.4): reflectance, illumination and synthesis modules."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from .base import FLOOR, Network, Region, Scene
+from .blocks import ConvPair, Stage, conv, double, halve, with_root
+
+# Every scene reaches the modules this much darker than it is wanted, which is how they honour an exposure.
+WORKING_LEVEL = 0.15
+
+
+class Encoder(nn.Module):
+    """Four stages, each followed by a downsampling convolution. Returns the features of every scale."""
+
+    def __init__(self, widths: Sequence[int], stages: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.stem = conv(6, widths[0])
+        self.stages = nn.ModuleList(stages)
+        self.down = nn.ModuleList(halve(a, b) for a, b in pairwise(widths))
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        features, scales = self.stem(with_root(image)), []
+        for stage, down in zip(self.stages, self.down, strict=True):
+            scales.append(stage(features))
+            features = down(scales[-1])
+        return [*scales, features]
+
+
+class Synthesis(nn.Module):
+    """Joins reflectance and illumination features at every scale, and paints the image."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.join = conv(2 * widths[-1], widths[-1], 1)
+        self.up = nn.ModuleList(conv(b, a) for a, b in pairwise(widths))
+        self.fuse = nn.ModuleList(conv(3 * width, width, 1) for width in widths[:-1])
+        self.stages = nn.ModuleList(Stage(width, max(1, width // 16)) for width in widths[:-1])
+        self.head = conv(widths[0], 3)
+
+    def forward(self, reflectance: list[Tensor], illumination: list[Tensor]) -> Tensor:
+        features = self.join(torch.cat([reflectance[-1], illumination[-1]], 1))
+        for level in reversed(range(len(self.up))):
+            parts = [self.up[level](double(features)), illumination[level], reflectance[level]]
+            features = self.stages[level](self.fuse[level](torch.cat(parts, 1)))
+        return self.head(features).float().contiguous() + 0.45
+
+
+class RFR(Network):
+    """`decomposition` is "learned" (the paper's), "none" (Table 4, first row) or "classical" (Table 5)."""
+
+    architecture = "rfr"
+    light_channels = 3
+    align, stride, halo, tile = 64, 16, 192, 640
+
+    def __init__(
+        self,
+        widths: Sequence[int] = (16, 32, 64, 96, 128),
+        decomposition: Literal["learned", "none", "classical"] = "learned",
+    ) -> None:
+        super().__init__()
+        self.config = {"widths": list(widths), "decomposition": decomposition}
+        self.decomposition = decomposition
+        self.reflectance = Encoder(widths, [ConvPair(width) for width in widths[:-1]])
+        self.illumination = Encoder(widths, [Stage(width, max(1, width // 16)) for width in widths[:-1]])
+        self.synthesis = Synthesis(widths)
+
+    def level(self, tile: Tensor, scene: Scene) -> Tensor:
+        return tile * (scene["gain"] * WORKING_LEVEL)
+
+    def decode(self, encoded: list[Tensor], scene: Scene, region: Region) -> Tensor:
+        for_reflectance = for_illumination = self.level(encoded[0], scene)
+        if self.decomposition == "classical":
+            light = region.sample(scene["light"])
+            for_reflectance = encoded[0] / light * WORKING_LEVEL
+            for_illumination = self.level(light, scene).expand_as(for_reflectance)
+        illumination = self.illumination(for_illumination)
+        if self.decomposition == "none":
+            return self.synthesis([torch.zeros_like(scale) for scale in illumination], illumination)
+        return self.synthesis(self.reflectance(for_reflectance), illumination)
+
+    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene, region: Region) -> tuple[Tensor, Tensor]:
+        """Eq. 10: picture each module's features by feeding white to the other one."""
+        if self.decomposition != "learned":
+            light, relit = super().lighting(tile, restored, scene, region)
+            return light.expand_as(tile), relit.expand_as(tile)
+        low, white = self.level(tile, scene), torch.full_like(tile, WORKING_LEVEL)
+        reflectance = self.synthesis(self.reflectance(low), self.illumination(white)).clamp(min=10 * FLOOR)
+        light = self.synthesis(self.reflectance(white), self.illumination(low)).clamp(min=10 * FLOOR)
+        return light / scene["gain"], restored / reflectance

@@ -1,0 +1,161 @@
+"""Model files: safetensors whose metadata holds a format version, architecture, config and card."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ..errors import LowlightError
+from ..images.atomic import atomic
+from .base import Network
+from .catalog import locate
+from .meter import Meter
+from .rfr import RFR
+from .scene_retinex import SceneRetinex
+from .udcl import PCFormer
+
+FORMAT_VERSION = 1
+ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (SceneRetinex, RFR, PCFormer)}
+_KEY = "napari-lowlight"
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a model is for and where it came from."""
+
+    name: str
+    summary: str = ""
+    data: str = ""
+    terms: str = ""
+    limits: str = ""
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Model:
+    """A network, its exposure meter and its card.
+
+    A `linear` model denoises in the image's own units and leaves the exposure alone.
+    """
+
+    network: Network
+    meter: Meter
+    card: Card
+    linear: bool = False
+    path: Path | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, atomically."""
+        write_tensors(Path(path), *self.pack())
+        self.path = Path(path)
+
+    def pack(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        header = {
+            "kind": "model",
+            "architecture": self.network.architecture,
+            "config": self.network.config,
+            "linear": self.linear,
+            "card": asdict(self.card),
+        }
+        return nn.ModuleDict({"network": self.network, "meter": self.meter}).state_dict(), header
+
+    @classmethod
+    def unpack(cls, tensors: dict[str, Tensor], header: dict[str, Any]) -> "Model":
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            network = ARCHITECTURES[header["architecture"]](**header["config"])
+            meter = Meter(len(tensors["meter.anchors"]))
+            nn.ModuleDict({"network": network, "meter": meter}).load_state_dict(tensors)
+        return cls(network.eval().requires_grad_(False), meter, Card(**header["card"]), header["linear"])
+
+    def copy(self) -> "Model":
+        return Model.unpack(*self.pack())
+
+    @cached_property
+    def _wire_format(self) -> tuple[bytes, str]:
+        tensors, header = self.pack()
+        return safetensors.torch.save(_plain(tensors)), json.dumps(header)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, self._wire_format
+
+    def __dask_tokenize__(self) -> str:
+        return hashlib.sha256(self._wire_format[0]).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"<Model {self.card.name!r}: {self.card.summary}>"
+
+
+@lru_cache(maxsize=4)
+def _receive(tensors: bytes, header: str) -> Model:
+    """A cluster's worker builds each model once, however many tasks bring it."""
+    return Model.unpack(safetensors.torch.load(tensors), json.loads(header))
+
+
+def load_model(name_or_path: "str | os.PathLike[str] | Model") -> Model:
+    """Load a bundled model, one of your own by name, or a model file.
+
+    >>> load_model("photo").card.name
+    'photo'
+    """
+    if isinstance(name_or_path, Model):
+        return name_or_path
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise LowlightError(f"The model must be a name, a file or a Model, not {name_or_path!r}.")
+    path = locate(name_or_path).resolve()
+    status = path.stat()
+    return _load(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, *_file_version: int) -> Model:
+    tensors, header = read_tensors(path, "model")
+    try:
+        model = Model.unpack(tensors, header)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise LowlightError(f"{path} is damaged: its weights do not fit its architecture.") from error
+    model.path = path
+    return model
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
+    tensors = _plain(tensors)
+    header = {**header, "format_version": FORMAT_VERSION, "sha256": _digest(tensors)}
+    with atomic(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read a model or a checkpoint. Nothing in the file is ever unpickled."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        version, found, digest = int(header["format_version"]), header["kind"], header["sha256"]
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise LowlightError(f"{path} is damaged or is not a napari-lowlight {kind} file.") from error
+    if version > FORMAT_VERSION:
+        raise LowlightError(f"{path} has format version {version}; upgrade napari-lowlight to open it.")
+    if found != kind:
+        raise LowlightError(f"{path} is a {found} file, not a {kind} file.")
+    if digest != _digest(tensors):
+        raise LowlightError(f"{path} is damaged: its weights do not match their checksum.")
+    return tensors, header
+
+
+def _plain(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+
+
+def _digest(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,126 @@
+"""Training settings. Every ablation of the papers is a field, and their own settings are a preset."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ..errors import LowlightError
+
+DEFAULT_MINUTES = 5.0
+
+
+class Config(BaseModel):
+    """What all recipes share. The defaults fine-tune a trained model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    recipe: str
+    init: str | None = None
+    steps: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0)
+    epochs: int | None = Field(None, ge=1)
+    batch: int = Field(6, ge=1)
+    crop: int = Field(128, ge=32, multiple_of=16)
+    optimizer: Literal["muon", "adamw"] = "muon"
+    rate: float = Field(5e-4, gt=0)
+    betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = Field(0.01, ge=0)
+    schedule: Literal["linear", "cosine"] = "linear"
+    decay_from: float = Field(0.4, ge=0, lt=1)
+    ssim_weight: float = Field(0.4, ge=0, le=1)
+    in_range: tuple[float, float] | None = None
+    seed: int = Field(0, ge=0)
+    device: str = "auto"
+
+
+class SupervisedConfig(Config):
+    linear: bool | None = None
+    darkened_share: float = Field(0, ge=0, le=1)
+    fluorescence_share: float = Field(0, ge=0, le=1)
+    retinex_weight: float = Field(0.02, ge=0)
+
+
+class RFRConfig(Config):
+    batch: int = Field(4, ge=1)
+    crop: int = Field(96, ge=32, multiple_of=16)
+    decomposition: Literal["learned", "none", "classical"] = "learned"
+    decomposition_share: float = Field(0.1, ge=0, lt=1)
+    weighted_negatives: bool = True
+    progressive: bool = True
+    temperature: float = Field(0.5, gt=0)
+    decomposition_weight: float = Field(0.1, ge=0)
+    fine_tuning_rate: float | None = Field(None, gt=0)
+
+
+class UDCLConfig(Config):
+    rate: float = Field(2e-4, gt=0)
+    betas: tuple[float, float] = (0.5, 0.999)
+    size: Literal["compact", "paper"] = "compact"
+    skips: bool = True
+    residual_blocks: bool = True
+    adversarial_weight: float = Field(1, ge=0)
+    pixel_contrast_weight: float = Field(0.5, ge=0)
+    patch_contrast_weight: float = Field(1, ge=0)
+    identity_weight: float = Field(10, ge=0)
+    darkened_identity_weight: float = Field(50, ge=0)
+    warm_up_share: float = Field(0, ge=0, le=1)
+    unpaired_batch: int = Field(1, ge=1)
+    vgg: Literal["vgg19", "vgg16"] = "vgg19"
+    vgg_file: str | None = None
+
+
+CONFIGS: dict[str, type[Config]] = {
+    "supervised": SupervisedConfig,
+    "rfr-cl": RFRConfig,
+    "rfr-sd": RFRConfig,
+    "udcl": UDCLConfig,
+}
+
+_RFR_PAPER = {
+    "init": "scratch", "epochs": 600, "decomposition_share": 0.5, "optimizer": "adamw", "betas": (0.9, 0.999),
+    "rate": 1e-4, "fine_tuning_rate": 5e-5, "schedule": "cosine", "ssim_weight": 0.8, "batch": 8, "crop": 256,
+}  # fmt: skip
+_FROM_SCRATCH = {"init": "scratch", "rate": 2e-3, "weight_decay": 0.05, "ssim_weight": 0.8, "batch": 16}
+_RFR_BASE = {**_FROM_SCRATCH, "steps": 11_700, "crop": 128, "decomposition_share": 0.25}
+
+PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "supervised": {
+        "photo-base": {**_FROM_SCRATCH, "steps": 48_700, "crop": 320, "darkened_share": 0.38, "fluorescence_share": 0.06},
+        "photo": {"steps": 9000, "batch": 8, "crop": 160, "rate": 3e-4, "darkened_share": 0.4},
+        "fluorescence": {
+            "init": "photo", "linear": True, "steps": 11_000, "batch": 24, "crop": 256, "rate": 1e-3,
+            "fluorescence_share": 0.67,
+        },
+    },
+    "rfr-cl": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {"steps": 5000, "rate": 6e-4, "ssim_weight": 0.6}},
+    "rfr-sd": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {"steps": 5000, "rate": 6e-4, "ssim_weight": 0.6}},
+    "udcl": {
+        "paper": {
+            "init": "scratch", "size": "paper", "epochs": 200, "decay_from": 0.5, "optimizer": "adamw",
+            "weight_decay": 0, "batch": 1, "crop": 512, "darkened_identity_weight": 0,
+        },
+        "base": {"init": "scratch", "steps": 5000, "crop": 96, "rate": 2e-3, "betas": (0.9, 0.99), "warm_up_share": 1},
+        "bundled": {"steps": 1200, "crop": 96, "vgg": "vgg16"},
+    },
+}  # fmt: skip
+
+
+def make_config(recipe: str, preset: str | None = None, **options: Any) -> Config:
+    """A recipe's defaults, overridden by a preset and then by the options that are not None."""
+    if recipe not in CONFIGS:
+        raise LowlightError(f"Unknown recipe {recipe!r}: choose from {', '.join(CONFIGS)}.")
+    if preset is not None and preset not in PRESETS[recipe]:
+        raise LowlightError(f"Unknown preset {preset!r} for {recipe}: choose from {', '.join(PRESETS[recipe])}.")
+    values = dict(PRESETS[recipe][preset]) if preset else {}
+    options = {name: value for name, value in options.items() if value is not None}
+    lengths = {"steps", "minutes", "epochs"}
+    if lengths & options.keys():
+        values = {name: value for name, value in values.items() if name not in lengths}
+    elif not lengths & values.keys():
+        values["minutes"] = DEFAULT_MINUTES
+    try:
+        return CONFIGS[recipe](**{**values, **options, "recipe": recipe})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
+        raise LowlightError(f"Bad setting {first['loc'][0]}={first['input']!r} for {recipe}: {problem}.") from None

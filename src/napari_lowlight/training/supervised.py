@@ -1,0 +1,44 @@
+"""The recipe behind `photo` and `fluorescence`: RFR's eq. 9 on real and simulated pairs."""
+
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from ..inference.device import mixed_precision
+from ..models.base import mean_of, smooth_light
+from ..models.scene_retinex import SceneRetinex
+from . import losses
+from .config import SupervisedConfig
+from .recipe import Recipe
+from .sampling import Batch, Sample, real_sample, simulated_sample
+from .simulate import darkened, fluorescence
+
+
+class Supervised(Recipe):
+    trains = SceneRetinex
+    config: SupervisedConfig
+
+    def losses(self, rng: Generator, fraction: float) -> dict[str, Tensor]:
+        config, linear = self.config, self.data.linear
+        shares = (torch.arange(config.batch) + rng.random()) / config.batch
+        batch = Batch.of([self._sample(share, rng) for share in shares.tolist()], self.device)
+        lit = batch.low_thumbnail if linear else batch.normal_thumbnail
+        with mixed_precision(self.device):
+            scene = self.network.analyze(batch.low_thumbnail, mean_of(lit))
+            output = self.network.restore(batch.low, scene, batch.region)
+        # RFR eq. 3: the reflectance is the normal image's, so the relit illumination is too.
+        retinex = config.retinex_weight * (scene["log_relit"] - smooth_light(lit).log()).abs().mean()
+        if linear:
+            peak = batch.low.amax((1, 2, 3), keepdim=True) + 1e-3
+            output, target = output / peak, batch.normal / peak
+            structure = 0.05 * (1 - losses.ssim(output, target).mean())
+            return {"reconstruction": losses.unbiased_error(output, target) + structure, "retinex": retinex}
+        output = output.clamp(max=1) + output.clamp(min=1).log()  # a clipped reference says little about how far
+        return {"reconstruction": losses.reconstruction(output, batch.normal, config.ssim_weight), "retinex": retinex}
+
+    def _sample(self, share: float, rng: Generator) -> Sample:
+        config, data = self.config, self.data
+        if share < config.darkened_share + config.fluorescence_share:
+            simulate = darkened if share < config.darkened_share else fluorescence
+            return simulated_sample(data.photos or data.pairs, config.crop, rng, simulate)
+        return real_sample(data.pairs, config.crop, rng, vary=not data.linear)

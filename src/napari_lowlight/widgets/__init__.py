@@ -1,0 +1,1 @@
+"""The napari panels: thin layers on the library."""
