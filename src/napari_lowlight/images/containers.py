@@ -37,3 +37,8 @@ def rewrap(result: Any, like: Any) -> Any:
 
 def _is_wrapped(image: Any) -> bool:
     return isinstance(image, Picture) or (hasattr(image, "dims") and hasattr(image, "coords"))
+
+
+def finest(image: Any) -> Any:
+    """The full-resolution level of a pyramid, or the image itself."""
+    return image[0] if is_pyramid(image) else image

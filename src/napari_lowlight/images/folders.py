@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..errors import LowlightError
 from .files import IMAGE_SUFFIXES
+from .formats.zarr_store import is_store
 
 # Words that say which side of a pair a file is on, not which scene it shows.
 _ROLES = frozenset(
@@ -35,12 +36,14 @@ def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> lis
     """The images under a folder in natural order, without hidden files. A single image gives itself."""
     if not folder.exists():
         raise LowlightError(f"{folder} does not exist.")
-    if folder.is_file() or folder.suffix.lower() == ".zarr":
+    if folder.is_file() or is_store(folder):
         return [folder]
     found = []
     for parent, folders, files in os.walk(folder):
         stores = [name for name in folders if name.lower().endswith(".zarr")]
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX")) and name not in stores]
+        folders[:] = [
+            name for name in folders if not name.startswith((".", "__MACOSX")) and name not in stores
+        ]
         paths = (Path(parent, name) for name in files + stores if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in suffixes]
     if not found:
@@ -49,16 +52,19 @@ def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> lis
 
 
 def pair_folders(first: Path, second: Path) -> Pairing:
-    """Match by name; failing that, without words like "low" and "gt" or words that every file has."""
+    """Match by name; failing that, without words like "low" and "gt" or a start and end that all names share."""
     sides = [
-        {path: _words(str(path.relative_to(root).with_suffix("")) if path != root else "") for path in find_images(root)}
+        {
+            path: _words(str(path.relative_to(root).with_suffix("")) if path != root else "")
+            for path in find_images(root)
+        }
         for root in (first, second)
     ]
-    shared = [set.intersection(*map(set, side.values())) for side in sides]
+    ends = [_shared_ends([_without_roles(words) for words in side.values()]) for side in sides]
     keys: list[Callable[[list[str], int], list[str]]] = [
         lambda words, _: words,
-        lambda words, _: [word for word in words if word not in _ROLES],
-        lambda words, side: [word for word in words if word not in _ROLES and word not in shared[side]] or words,
+        lambda words, _: _without_roles(words),
+        lambda words, side: _without_roles(words)[ends[side]] or words,
     ]
     pairs = {}
     for key in keys:
@@ -72,6 +78,16 @@ def pair_folders(first: Path, second: Path) -> Pairing:
                 del sides[0][left[0]], sides[1][right[0]]
     ordered = [(path, pairs[path]) for path in find_images(first) if path in pairs]
     return Pairing(ordered, [*sides[0], *sides[1]])
+
+
+def _without_roles(words: list[str]) -> list[str]:
+    return [word for word in words if word not in _ROLES]
+
+
+def _shared_ends(names: list[list[str]]) -> slice:
+    """The part of a name between what all names start with and what they all end with."""
+    head, tail = (len(os.path.commonprefix([name[::step] for name in names])) for step in (1, -1))
+    return slice(head, -tail or None)
 
 
 def _words(name: str) -> list[str]:

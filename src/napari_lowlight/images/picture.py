@@ -1,16 +1,21 @@
 """An array together with what its file says about it."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from ..errors import LowlightError
+
+MOST_DECODED_PIXELS = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Picture(np.lib.mixins.NDArrayOperatorsMixin):
     """What `imread` returns. It acts as an array; `enhance` and `imwrite` carry its metadata along.
 
-    `data` is a numpy array or, for large files, a dask array. `scale` and `units` are by axis letter.
+    `data` is a numpy array or, for large files, a lazy one. `scale` and `units` are by axis letter.
     """
 
     data: Any
@@ -21,6 +26,7 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
     exif: bytes | None = field(default=None, repr=False)
     ome: bool = False
     pyramid: list[Any] = field(default_factory=list, repr=False)  # the coarser levels
+    video: Path | None = None  # where sound and timing come from
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -53,3 +59,18 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
         if name.startswith("_") or name == "data":
             raise AttributeError(name)
         return getattr(self.data, name)
+
+
+def check_decodable(pixels: int) -> None:
+    """Refuse, from its header, an image that would have to be decoded in one enormous piece."""
+    if pixels > MOST_DECODED_PIXELS:
+        raise LowlightError(
+            f"it claims {pixels:,} pixels in one piece, and the limit is {MOST_DECODED_PIXELS:,}"
+        )
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Apply an EXIF or TIFF orientation to (Y, X, ...)."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

@@ -49,4 +49,6 @@ def prepared(model: Model, device: torch.device) -> Network:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # MPS has no type for it
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(
+        error
+    )  # MPS has no type for it

@@ -1,5 +1,6 @@
 """Render arrays that are not in memory, as dask graphs with the same pixels as the eager path."""
 
+import math
 import sys
 import threading
 import uuid
@@ -11,7 +12,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import torch
-from dask.graph_manipulation import clone
 
 from ..images.axes import Box
 from .eager import fill_planes
@@ -53,14 +53,32 @@ def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list
 
 def lazy_looks(plan: Plan, image: Any) -> da.Array:
     """One look for each plane, in blocks of shape (1, ..., 1) that each hold an object."""
-    # A clone reads the plane again. Sharing its chunks would keep them all in memory until the look is done.
-    parts = clone(_chunked(plan, image, PART))
+    parts = _chunked(plan, _Reread(image) if _cheap_to_reread(image) else image, PART)
     meta = np.empty((0,) * parts.ndim, object)
     ones = tuple((1,) * count for count in parts.numblocks)
-    sums = da.map_blocks(partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
+    sums = da.map_blocks(
+        partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}"
+    )
     gathered = sums.rechunk({parts.ndim - 3: -1, parts.ndim - 2: -1})
     chunks = (*ones[:-3], (1,), (1,), (1,))
     return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
+
+
+class _Reread:
+    """Hides a dask array's graph. If looks and tiles shared chunks, a whole plane would wait in memory for its look."""
+
+    def __init__(self, array: da.Array) -> None:
+        self._array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return self._array[key].compute(scheduler="synchronous")
+
+
+def _cheap_to_reread(image: Any) -> bool:
+    if not isinstance(image, da.Array) or math.prod(image.chunksize) > 4 * WHOLE_PLANE_PIXELS:
+        return False
+    distributed = sys.modules.get("distributed")
+    return not (distributed and distributed.futures_of(image))  # persisted chunks are in memory anyway
 
 
 def _chunked(plan: Plan, image: Any, block: tuple[int, ...]) -> da.Array:
@@ -91,7 +109,8 @@ def _render_block(
 ) -> np.ndarray:
     starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
     rows, columns = (
-        slice(start, start + sizes[at]) for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
+        slice(start, start + sizes[at])
+        for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
     )
     source = Patch(pixels.reshape(1, *pixels.shape[-3:]), *(max(start - plan.halo, 0) for start in starts))
     with _fair_share_of_cores():

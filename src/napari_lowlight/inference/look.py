@@ -38,7 +38,9 @@ class Sums(NamedTuple):
 
     def merge(self, other: "Sums") -> "Sums":
         lowest, highest = self.lowest.minimum(other.lowest), self.highest.maximum(other.highest)
-        return Sums(self.total + other.total, self.weight + other.weight, lowest, highest, self.grain + other.grain)
+        return Sums(
+            self.total + other.total, self.weight + other.weight, lowest, highest, self.grain + other.grain
+        )
 
 
 def to_unit(pixels: np.ndarray, levels: Levels) -> tuple[Tensor, Tensor | None]:
@@ -73,7 +75,10 @@ def sum_part(pixels: np.ndarray, box: Box, size: tuple[int, int], levels: Levels
         lowest, highest = unit.amin((2, 3)), unit.amax((2, 3))
     else:
         weight = rows @ (~gaps).float() @ columns.T
-        lowest, highest = unit.masked_fill(gaps, np.inf).amin((2, 3)), unit.masked_fill(gaps, -np.inf).amax((2, 3))
+        lowest, highest = (
+            unit.masked_fill(gaps, np.inf).amin((2, 3)),
+            unit.masked_fill(gaps, -np.inf).amax((2, 3)),
+        )
     unit = bounded(unit, linear)
     return Sums(rows @ unit @ columns.T, weight, lowest, highest, _grain(unit))
 
@@ -81,7 +86,9 @@ def sum_part(pixels: np.ndarray, box: Box, size: tuple[int, int], levels: Levels
 def finish(parts: Iterable[Sums], linear: bool) -> Look:
     sums = reduce(Sums.merge, parts)
     mean = sums.total.sum((2, 3), keepdim=True) / sums.weight.sum((2, 3), keepdim=True).clamp(min=1)
-    thumbnail = torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
+    thumbnail = (
+        torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
+    )
     border = torch.zeros_like(thumbnail[:, :1])
     if not linear:
         _fill_black_borders(thumbnail, border)
@@ -95,7 +102,9 @@ def finish(parts: Iterable[Sums], linear: bool) -> Look:
 def _bins(start: int, stop: int, full: int) -> np.ndarray:
     """Which pixels fall in which thumbnail cell, as in adaptive average pooling."""
     cell, pixel = np.arange(THUMBNAIL)[:, None], np.arange(start, stop)
-    return ((cell * full // THUMBNAIL <= pixel) & (pixel < -(-(cell + 1) * full // THUMBNAIL))).astype(np.float32)
+    return ((cell * full // THUMBNAIL <= pixel) & (pixel < -(-(cell + 1) * full // THUMBNAIL))).astype(
+        np.float32
+    )
 
 
 def _grain(unit: Tensor) -> Tensor:

@@ -60,7 +60,9 @@ class Plan:
         """The wanted mean of each plane."""
         own = mean_of(look.thumbnail)
         if self.gain is not None:
-            return ((own + FLOOR) * self.gain - FLOOR).clamp(torch.zeros_like(own), own.clamp(min=_BRIGHTEST_IN_A_STACK))
+            return ((own + FLOOR) * self.gain - FLOOR).clamp(
+                torch.zeros_like(own), own.clamp(min=_BRIGHTEST_IN_A_STACK)
+            )
         return _own_exposure(self.model, look, self.exposure)
 
 
@@ -100,7 +102,9 @@ def shared_gain(model: Model, look: Look, exposure: str | float) -> float:
     if not filled.any():
         return 1.0
     brighter = filled & (own >= own[filled].quantile(0.75, interpolation="lower"))
-    return float(lift_to(look.thumbnail, _own_exposure(model, look, exposure)).flatten()[brighter].quantile(0.5))
+    return float(
+        lift_to(look.thumbnail, _own_exposure(model, look, exposure)).flatten()[brighter].quantile(0.5)
+    )
 
 
 def _own_exposure(model: Model, look: Look, exposure: str | float) -> Tensor:

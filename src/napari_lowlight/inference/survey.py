@@ -28,7 +28,9 @@ def auto_model(image: Any, layout: Layout) -> str:
 def look_at(read: Callable[[Box], np.ndarray], layout: Layout, levels: Levels, linear: bool) -> Look:
     """Look at a batch of planes, of which `read` gives any part as (N, Y, X, S)."""
     boxes = grid(layout.size, PART)
-    return finish((sum_part(read(b)[..., : layout.colours], b, layout.size, levels, linear) for b in boxes), linear)
+    return finish(
+        (sum_part(read(b)[..., : layout.colours], b, layout.size, levels, linear) for b in boxes), linear
+    )
 
 
 class Survey:
@@ -52,7 +54,10 @@ class Survey:
                 self._looks.clear()
             levels = self.levels[self.layout.channel(index)]
             self._looks[index] = look_at(
-                lambda box: self.layout.read(self.image, index, box)[None], self.layout, levels, self.model.linear
+                lambda box: self.layout.read(self.image, index, box)[None],
+                self.layout,
+                levels,
+                self.model.linear,
             )
         return self._looks[index]
 
@@ -63,7 +68,9 @@ class Survey:
         return Look(*(torch.cat(facts) for facts in zip(*looks, strict=True)))
 
 
-def find_levels(image: Any, layout: Layout, linear: bool, in_range: tuple[float, float] | None) -> list[Levels]:
+def find_levels(
+    image: Any, layout: Layout, linear: bool, in_range: tuple[float, float] | None
+) -> list[Levels]:
     channels = layout.length("C")
     if in_range is not None:
         return [Levels(*in_range)] * channels

@@ -64,7 +64,10 @@ class Meter(nn.Module):
         self.weights = torch.linalg.solve(gram, wanted - self.average)
 
     def _estimate(self, thumbnail: Tensor) -> Tensor:
-        return self.average + _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
+        return (
+            self.average
+            + _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
+        )
 
 
 def signal_share(thumbnail: Tensor) -> Tensor:

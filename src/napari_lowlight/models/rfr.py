@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from .base import FLOOR, Network, Region, Scene
 from .blocks import ConvPair, Stage, conv, double, halve, with_root
 
-# Every scene reaches the modules this much darker than it is wanted, which is how they honour an exposure.
+# The modules see every scene this much darker than they are to paint it. They paint it at an
+# ordinary exposure, where they are accurate, and a plain gain takes it the rest of the way.
 WORKING_LEVEL = 0.15
+_ORDINARY_EXPOSURES = (0.38, 0.5)
 
 
 class Encoder(nn.Module):
@@ -55,7 +57,7 @@ class RFR(Network):
 
     architecture = "rfr"
     light_channels = 3
-    align, stride, halo, tile = 64, 16, 192, 640
+    align, stride, halo, tile = 64, 16, 256, 768
 
     def __init__(
         self,
@@ -69,8 +71,12 @@ class RFR(Network):
         self.illumination = Encoder(widths, [Stage(width, max(1, width // 16)) for width in widths[:-1]])
         self.synthesis = Synthesis(widths)
 
+    def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:
+        final_gain = (exposure + FLOOR) / (exposure.clamp(*_ORDINARY_EXPOSURES) + FLOOR)
+        return super().analyze(thumbnail, exposure) | {"final_gain": final_gain}
+
     def level(self, tile: Tensor, scene: Scene) -> Tensor:
-        return tile * (scene["gain"] * WORKING_LEVEL)
+        return tile * (scene["gain"] / scene["final_gain"] * WORKING_LEVEL)
 
     def decode(self, encoded: list[Tensor], scene: Scene, region: Region) -> Tensor:
         for_reflectance = for_illumination = self.level(encoded[0], scene)
@@ -80,8 +86,10 @@ class RFR(Network):
             for_illumination = self.level(light, scene).expand_as(for_reflectance)
         illumination = self.illumination(for_illumination)
         if self.decomposition == "none":
-            return self.synthesis([torch.zeros_like(scale) for scale in illumination], illumination)
-        return self.synthesis(self.reflectance(for_reflectance), illumination)
+            reflectance = [torch.zeros_like(scale) for scale in illumination]
+        else:
+            reflectance = self.reflectance(for_reflectance)
+        return self.synthesis(reflectance, illumination) * scene["final_gain"]
 
     def lighting(self, tile: Tensor, restored: Tensor, scene: Scene, region: Region) -> tuple[Tensor, Tensor]:
         """Eq. 10: picture each module's features by feeding white to the other one."""
@@ -91,4 +99,4 @@ class RFR(Network):
         low, white = self.level(tile, scene), torch.full_like(tile, WORKING_LEVEL)
         reflectance = self.synthesis(self.reflectance(low), self.illumination(white)).clamp(min=10 * FLOOR)
         light = self.synthesis(self.reflectance(white), self.illumination(low)).clamp(min=10 * FLOOR)
-        return light / scene["gain"], restored / reflectance
+        return light * scene["final_gain"] / scene["gain"], restored / reflectance

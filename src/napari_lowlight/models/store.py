@@ -86,8 +86,13 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return _receive, self._wire_format
 
+    @cached_property
+    def digest(self) -> str:
+        """Tells one set of weights from another."""
+        return _digest(_plain(self.pack()[0]))
+
     def __dask_tokenize__(self) -> str:
-        return hashlib.sha256(self._wire_format[0]).hexdigest()
+        return self.digest
 
     def __repr__(self) -> str:
         return f"<Model {self.card.name!r}: {self.card.summary}>"

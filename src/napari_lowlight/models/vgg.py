@@ -6,10 +6,12 @@ import safetensors.torch
 from torch import nn
 
 from ..errors import LowlightError, import_extra
+from .triton_guard import avoid_triton_clash
 
 
 def vgg_layers(name: str, file: str | None, extra: str) -> nn.Sequential:
     """The frozen convolutional part of "vgg16" or "vgg19", from the Hugging Face hub or a safetensors file."""
+    avoid_triton_clash()
     timm = import_extra("timm", extra, "VGG")
     # The classifier is nine tenths of the weights, so the model is laid out without memory.
     layers = timm.create_model(name, device="meta").features

@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 
 from ..errors import LowlightError
 from ..images.axes import Box, Index, Layout
-from ..images.containers import is_pyramid, unwrap
+from ..images.containers import finest, unwrap
 from ..images.files import imread
 from ..images.folders import find_images, pair_folders
 from ..images.levels import Levels
@@ -64,7 +64,9 @@ class Frame:
         rows = slice(self.top + box[0].start, self.top + min(box[0].stop, self.size[0]))
         pixels = self.layout.read(self.source.open()[0], self.index, (rows, box[1]))
         unit, gaps = to_unit(pixels[None, ..., : self.layout.colours], self.levels)
-        return bounded(unit, self.linear)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(0).numpy()
+        return bounded(unit, self.linear)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(
+            0
+        ).numpy()
 
 
 def sources(images: Any, role: str) -> list[Source]:
@@ -72,13 +74,17 @@ def sources(images: Any, role: str) -> list[Source]:
     if isinstance(images, str | os.PathLike):
         return [Source(str(path), path) for path in find_images(Path(images))]
     if not isinstance(images, Sequence) or hasattr(images, "shapes"):
-        return [Source(f"the {role} image", images[0] if is_pyramid(images) else images)]
+        return [Source(f"the {role} image", finest(images))]
     if not images:
         raise LowlightError(f"There are no {role} images.")
     found = []
     for number, item in enumerate(images):
         listed = sources(item, role)
-        found += listed if isinstance(item, str | os.PathLike) else [replace(listed[0], name=f"{role} image {number}")]
+        found += (
+            listed
+            if isinstance(item, str | os.PathLike)
+            else [replace(listed[0], name=f"{role} image {number}")]
+        )
     return found
 
 
@@ -113,15 +119,21 @@ def load_frames(listed: list[Source], in_range: Any = None) -> Job[list[tuple[Fr
     return _usable(found)
 
 
-def load_pairs(lows: list[Source], normals: list[Source], linear: bool, in_range: Any) -> Job[list[tuple[Frame, Frame]]]:
+def load_pairs(
+    lows: list[Source], normals: list[Source], linear: bool, in_range: Any
+) -> Job[list[tuple[Frame, Frame]]]:
     found = []
     for low, normal in zip(lows, normals, strict=True):
         a, b = low.open()[1], normal.open()[1]
         if (a.size, a.stack_shape) != (b.size, b.stack_shape):
-            raise LowlightError(f"A pair differs in size: {low.name} is {a.shape} and {normal.name} is {b.shape}.")
+            raise LowlightError(
+                f"A pair differs in size: {low.name} is {a.shape} and {normal.name} is {b.shape}."
+            )
         dark = yield from _frames(low, linear, in_range)
         bright = yield from _frames(normal, linear, in_range, a.axes if a.shape == b.shape else None)
-        found += [(x, _in_units_of(y, x) if linear else y) for x, y in zip(dark, bright, strict=True) if x and y]
+        found += [
+            (x, _in_units_of(y, x) if linear else y) for x, y in zip(dark, bright, strict=True) if x and y
+        ]
     return _usable(found)
 
 
@@ -146,7 +158,9 @@ def hold_out(items: list[Any], seed: int) -> tuple[list[Any], list[Any]]:
     if len(items) == 1:
         height, width = items[0][0].size
         cut = max(1, height * 3 // 4)
-        strip = tuple(replace(frame, top=cut % height, size=(max(height - cut, 1), width)) for frame in items[0])
+        strip = tuple(
+            replace(frame, top=cut % height, size=(max(height - cut, 1), width)) for frame in items[0]
+        )
         return [tuple(replace(frame, size=(cut, width)) for frame in items[0])], [strip]
     owners = [item[0].source.name for item in items]
     groups: list[Any] = owners if len(set(owners)) > 1 else list(range(len(items)))

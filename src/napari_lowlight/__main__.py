@@ -1,0 +1,6 @@
+"""`python -m napari_lowlight`."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,229 @@
+"""The command line. Each command imports what it needs, so that help and errors come at once."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from .errors import LowlightError, import_extra
+from .inference.settings import HELP, Settings
+from .progress import drain
+
+app = typer.Typer(
+    help="Turn dark, noisy images into clean, well-lit ones.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+ModelName = Annotated[str, Option("--model", "-m", help=f"A name or a file. {HELP['model']}")]
+Exposure = Annotated[str, Option(help=HELP["exposure"])]
+Strength = Annotated[float, Option(help=HELP["strength"])]
+Axes = Annotated[str | None, Option(help=HELP["axes"])]
+InRange = Annotated[tuple[float, float] | None, Option(help=HELP["in_range"])]
+SharedGain = Annotated[bool, Option(help=HELP["shared_gain"])]
+TileSize = Annotated[int | None, Option(help=HELP["tile_size"])]
+Device = Annotated[str, Option(help=HELP["device"])]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run zarr and large TIFF on a dask cluster.")
+]
+
+
+def main() -> None:
+    try:
+        app()
+    except LowlightError as error:
+        typer.echo(error, err=True)
+        sys.exit(1)
+
+
+@app.command()
+def demo() -> None:
+    """Open napari with a dark sample and the Enhance panel."""
+    from .widgets.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+def enhance(
+    source: Annotated[Path, Argument(help="An image, a video, a zarr store or a folder of them.")],
+    output: Annotated[Path, Option("--output", "-o", help="A file, or a folder.")],
+    model: ModelName = "auto",
+    exposure: Exposure = "auto",
+    strength: Strength = 1.0,
+    axes: Axes = None,
+    in_range: InRange = None,
+    shared_gain: SharedGain = True,
+    tile_size: TileSize = None,
+    device: Device = "auto",
+    suffix: Annotated[
+        str | None, Option("--format", help="The format for a folder's outputs, such as tif.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace files that are in the output folder.")
+    ] = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Enhance a file or a folder. Run it again to resume."""
+    settings = Settings(
+        model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device
+    )
+    from .inference.batch import batch_job
+
+    with _cluster(scheduler):
+        report = drain(batch_job(source, output, settings, suffix, overwrite), True)
+    typer.echo(report, err=bool(report.failed))
+    raise typer.Exit(bool(report.failed))
+
+
+@app.command()
+def decompose(
+    source: Annotated[Path, Argument(help="An image or a stack.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the four layers.")],
+    model: ModelName = "auto",
+    exposure: Exposure = "auto",
+    strength: Strength = 1.0,
+    axes: Axes = None,
+    in_range: InRange = None,
+    shared_gain: SharedGain = True,
+    tile_size: TileSize = None,
+    device: Device = "auto",
+    scheduler: Scheduler = None,
+) -> None:
+    """Write reflectance, illumination, relit illumination and noise."""
+    settings = Settings(
+        model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device
+    )
+    from .inference.batch import decompose_job
+
+    with _cluster(scheduler):
+        typer.echo("\n".join(map(str, drain(decompose_job(source, output, settings), True))))
+
+
+@app.command()
+def train(
+    low: Annotated[Path, Argument(help="The dark images.")],
+    normal: Annotated[Path, Argument(help="The well-lit images.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    recipe: Annotated[str, Option(help="supervised, rfr-cl, rfr-sd or udcl (unpaired).")] = "supervised",
+    init: Annotated[str | None, Option(help="The model to start from, or scratch.")] = None,
+    minutes: Annotated[float | None, Option(help="How long to train; 5 by default.")] = None,
+    steps: Annotated[int | None, Option(help="A number of steps, for runs that repeat exactly.")] = None,
+    preset: Annotated[str | None, Option(help="Named settings, such as paper.")] = None,
+    seed: Annotated[int | None, Option(help="The seed of every random choice.")] = None,
+    device: Device = "auto",
+    validation: Annotated[
+        tuple[Path, Path] | None, Option(help="Low and normal folders to validate on.")
+    ] = None,
+    photos: Annotated[list[Path] | None, Option(help="Well-lit photos to simulate pairs from.")] = None,
+    setting: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any field of the config.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the output's checkpoint.")] = False,
+) -> None:
+    """Fine-tune a model on your own images, or train one from scratch."""
+    from .training.api import train as run
+
+    options: dict[str, Any] = {
+        "init": init,
+        "minutes": minutes,
+        "steps": steps,
+        "seed": seed,
+        "device": device,
+    }
+    for name, _, value in (item.partition("=") for item in setting or ()):
+        options[name] = value.split(",") if name in ("betas", "in_range") else value
+    model = run(
+        low, normal, recipe=recipe, output=output, preset=preset, validation=validation,
+        photos=photos or None, resume=resume, progress=True, **options,
+    )  # fmt: skip
+    typer.echo(f"{model.card.summary}\nSaved {model.path}")
+
+
+@app.command()
+def evaluate(
+    source: Annotated[Path, Argument(help="Results to score or, with --model, dark inputs.")],
+    reference: Annotated[
+        Path | None, Option("--reference", "-r", help="References, matched by name.")
+    ] = None,
+    model: Annotated[str | None, Option("--model", "-m", help="Enhance with this model first.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="A .csv or .json table.")] = None,
+    sheet: Annotated[Path | None, Option(help="A contact sheet, such as sheet.png.")] = None,
+    metrics: Annotated[str | None, Option(help="From psnr,ssim,nrmse,niqe,lpips.")] = None,
+    data_range: Annotated[float | None, Option(help="Inferred from each reference by default.")] = None,
+    match_mean: Annotated[bool, Option("--match-mean", help="Scale to the reference's mean first.")] = False,
+    grey_ssim: Annotated[bool, Option("--grey-ssim", help="Compute SSIM on luma.")] = False,
+    affine_fit: Annotated[bool, Option("--affine-fit", help="Fit scale and offset first.")] = False,
+    niqe_model: Annotated[Path | None, Option(help="A pristine model (.npz).")] = None,
+    exposure: Exposure = "auto",
+    device: Device = "auto",
+) -> None:
+    """Score a folder, or a model, against references."""
+    from .comparison.folders import find_inputs, score_folder
+    from .comparison.sheet import summary
+    from .comparison.tables import check_table, write_table
+    from .images.atomic import refuse_overwrite
+    from .images.files import check_format, imwrite
+    from .metrics.protocol import Protocol
+
+    names = metrics.replace(",", " ").split() if metrics else None
+    protocol = Protocol(names, data_range, match_mean, grey_ssim, affine_fit, niqe_model)
+    settings = Settings(model, _number_or_word(exposure), device=device) if model else None
+    if output:
+        check_table(output)
+    if sheet:
+        check_format(sheet)
+        for path in filter(None, (path for pair in find_inputs(source, reference) for path in pair)):
+            refuse_overwrite(path, sheet)
+    scores = drain(score_folder(source, reference, protocol, settings, pictures=bool(sheet)), True)
+    for row in scores.rows:
+        typer.echo(f"{row['image']}: {summary(row)} ({row['protocol']})")
+    if output:
+        write_table(output, scores.rows)
+    if sheet:
+        imwrite(sheet, scores.sheet())
+
+
+@app.command()
+def models(name: Annotated[str | None, Argument(help="Show this model's whole card.")] = None) -> None:
+    """List the models."""
+    from .models.catalog import list_models
+    from .models.store import load_model
+
+    if name:
+        card = load_model(name).card
+        typer.echo(
+            f"{card.name}: {card.summary}\nData: {card.data}\nTerms: {card.terms}\nLimits: {card.limits}"
+        )
+        return
+    for known in list_models():
+        try:
+            typer.echo(f"{known:14}{load_model(known).card.summary}")
+        except LowlightError as error:
+            typer.echo(f"{known:14}{error}")
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    distributed = import_extra("distributed", "cluster", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise LowlightError(f"No dask scheduler answers at {address}.") from error
+    with client:
+        yield

@@ -1,0 +1,86 @@
+"""Score a folder of results, or a model on a folder of inputs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..errors import LowlightError
+from ..images.containers import unwrap
+from ..images.files import imread
+from ..images.folders import find_images, pair_folders
+from ..images.levels import Levels, photo_levels
+from ..inference.settings import Settings
+from ..metrics.evaluate import Scorer
+from ..metrics.protocol import METRICS, Protocol, nominal_range
+from ..progress import Job, Progress, drain
+from .sheet import contact_sheet, summary, to_display
+from .tables import Row
+
+MOST_ON_A_SHEET = 60
+_CELL = 400
+
+
+@dataclass
+class FolderScores:
+    """One row an image, then their mean."""
+
+    rows: list[Row] = field(default_factory=list)
+    cells: list[list[tuple[Image.Image, str]]] = field(default_factory=list)
+
+    def sheet(self) -> np.ndarray:
+        across = len(self.cells[0])
+        return contact_sheet([cell for row in self.cells for cell in row], across if across == 3 else 4)
+
+
+def find_inputs(source: Path, reference: Path | None) -> list[tuple[Path, Path | None]]:
+    if reference is None:
+        return [(path, None) for path in find_images(source)]
+    return [*pair_folders(source, reference).complete()]
+
+
+def score_folder(
+    source: Path,
+    reference: Path | None,
+    protocol: Protocol,
+    settings: Settings | None = None,
+    pictures: bool = False,
+) -> Job[FolderScores]:
+    """With `settings`, the images are enhanced first."""
+    inputs, result = find_inputs(source, reference), FolderScores()
+    names = protocol.chosen(reference is not None)
+    for done, (path, partner) in enumerate(inputs):
+        name = path.name if path == source else path.relative_to(source).as_posix()
+        yield Progress(done, len(inputs), name)
+        image = original = imread(path)
+        truth = None if partner is None else imread(partner)
+        try:
+            if settings is not None:
+                from ..inference.api import run  # scoring alone needs no torch
+
+                (image,) = drain(run(original, settings))
+            scores = drain(Scorer(image, truth, protocol).scores())
+        except LowlightError as error:
+            raise LowlightError(f"{name}: {error}") from error
+        result.rows.append({"image": name, **scores})
+        if pictures and done < MOST_ON_A_SHEET:
+            shown = [(original, name)] * (settings is not None)
+            shown += [
+                (
+                    image,
+                    f"{summary(scores)}\n{scores['protocol'] if settings else name + ', ' + scores['protocol']}",
+                )
+            ]
+            shown += [] if truth is None else [(truth, "reference")]
+            result.cells.append([(_thumbnail(picture), caption) for picture, caption in shown])
+    means = {name: float(np.nanmean([row[name] for row in result.rows])) for name in METRICS if name in names}
+    result.rows.append({"image": "mean", **means, "protocol": protocol.label(names)})
+    return result
+
+
+def _thumbnail(picture: Any) -> Image.Image:
+    image, layout = unwrap(picture)
+    levels = photo_levels(image, layout) if layout.colours == 3 else Levels(0, nominal_range(image, layout))
+    return to_display(layout.read(image, tuple(n // 2 for n in layout.stack_shape)), levels, _CELL)

@@ -1,0 +1,55 @@
+name: napari-lowlight
+display_name: Low Light
+visibility: public
+categories: [Image Processing, Measurement]
+contributions:
+  commands:
+    - id: napari-lowlight.enhance
+      title: Enhance a dark image
+      python_name: napari_lowlight.widgets.enhance:EnhanceWidget
+    - id: napari-lowlight.decompose
+      title: Decompose into Retinex layers
+      python_name: napari_lowlight.widgets.decompose:DecomposeWidget
+    - id: napari-lowlight.train
+      title: Train a model
+      python_name: napari_lowlight.widgets.train:TrainWidget
+    - id: napari-lowlight.measure
+      title: Measure and compare results
+      python_name: napari_lowlight.widgets.measure:MeasureWidget
+    - id: napari-lowlight.dark_photo
+      title: Open a dark photo
+      python_name: napari_lowlight.samples:dark_photo
+    - id: napari-lowlight.dark_pair
+      title: Open a dark photo and its reference
+      python_name: napari_lowlight.samples:dark_pair
+    - id: napari-lowlight.dim_stack
+      title: Open a dim 16-bit time-lapse
+      python_name: napari_lowlight.samples:dim_stack
+    - id: napari-lowlight.read
+      title: Open at full depth, with metadata
+      python_name: napari_lowlight.plugin_io:get_reader
+    - id: napari-lowlight.write
+      title: Save at full depth, with metadata
+      python_name: napari_lowlight.plugin_io:write_layer
+  widgets:
+    - {command: napari-lowlight.enhance, display_name: Enhance}
+    - {command: napari-lowlight.decompose, display_name: Decompose}
+    - {command: napari-lowlight.train, display_name: Train}
+    - {command: napari-lowlight.measure, display_name: Measure}
+  sample_data:
+    - {command: napari-lowlight.dark_photo, key: dark_photo, display_name: Dark photo}
+    - {command: napari-lowlight.dark_pair, key: dark_pair, display_name: Dark photo with its reference}
+    - {command: napari-lowlight.dim_stack, key: dim_stack, display_name: Dim 16-bit time-lapse}
+  readers:
+    - command: napari-lowlight.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.png", "*.jpg", "*.jpeg", "*.webp", "*.bmp", "*.tif", "*.tiff", "*.btf", "*.zarr",
+        "*.mp4", "*.mov", "*.m4v", "*.mkv", "*.avi", "*.webm",
+        "*.dng", "*.cr2", "*.cr3", "*.nef", "*.arw", "*.raf", "*.orf", "*.rw2", "*.pef"
+      ]
+  writers:
+    - command: napari-lowlight.write
+      display_name: Full depth with metadata
+      layer_types: [image]
+      filename_extensions: [.tif, .tiff, .png, .jpg, .jpeg, .webp, .bmp, .zarr, .mp4]

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from napari_lowlight.samples import darken, shipped
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def own_models(tmp_path, monkeypatch):
+    """Keep tests away from the user's own models."""
+    monkeypatch.setenv("NAPARI_LOWLIGHT_MODELS", str(tmp_path / "own-models"))
+    return tmp_path / "own-models"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference images and the prototype are not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def lit():
+    return shipped("coffee.png")[40:360:2, 60:540:2].copy()
+
+
+@pytest.fixture(scope="session")
+def dark(lit):
+    image = darken(lit)
+    image.flags.writeable = False  # any test that changes its input fails
+    return image
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """Turn bfloat16 off, for comparisons that should be exact."""
+    monkeypatch.setattr("napari_lowlight.inference.device.has_bfloat16", lambda device: False)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line and return its exit status and everything it printed."""
+    from napari_lowlight.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["napari-lowlight", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return exited.value.code or 0, "".join(capsys.readouterr())
+
+    return run
