@@ -95,11 +95,8 @@ def main():
             dock = panel.native.parent()
             dock.parent().resizeDocks([dock], [DOCK_WIDTH], Qt.Orientation.Horizontal)
             wait()
-            grid = viewer.layers["comparison"] if "comparison" in viewer.layers else None
-            viewer.fit_to_view(layers=grid and [grid])
-            wait(
-                lambda panel=panel: not getattr(panel, "side_worker", panel.worker).busy or panel.worker.busy
-            )
+            viewer.fit_to_view(layers=[layer for layer in viewer.layers if layer.name == "comparison"] or None)
+            wait(lambda panel=panel: not getattr(panel, "side_worker", panel.worker).busy or panel.worker.busy)
             picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
             picture.save(folder / f"{show.__name__.removeprefix('show_')}.jpg", quality=90, subsampling=0)
             viewer.close()

@@ -114,9 +114,7 @@ def test_errors_read_the_same_as_in_python(option, value, cli, folder, tmp_path)
 
 def test_decompose_writes_four_layers(cli, folder, tmp_path):
     assert cli("decompose", folder / "a.png", "-o", tmp_path / "out")[0] == 0
-    reflectance, light, noise = (
-        imread(tmp_path / f"out/a-{n}.tif") for n in ("reflectance", "illumination", "noise")
-    )
+    reflectance, light, noise = (imread(tmp_path / f"out/a-{n}.tif") for n in ("reflectance", "illumination", "noise"))
     assert np.allclose(reflectance * light + noise, imread(folder / "a.png"), atol=1e-3)
 
 

@@ -74,9 +74,7 @@ def test_photos_are_read_upright(orientation, suffix, tmp_path, lit):
         assert np.array_equal(imread(file.name), ImageOps.exif_transpose(Image.open(file)))
 
 
-@pytest.mark.parametrize(
-    ("mode", "name"), [("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("P", "a.png"), ("P", "a.tif")]
-)
+@pytest.mark.parametrize(("mode", "name"), [("CMYK", "a.jpg"), ("CMYK", "a.tif"), ("P", "a.png"), ("P", "a.tif")])
 def test_other_colour_modes_become_rgb(mode, name, tmp_path, lit):
     Image.fromarray(lit).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name)
     assert np.abs(imread(tmp_path / name).astype(int) - lit).mean() < 5
@@ -87,9 +85,7 @@ def test_a_jpeg_named_png_is_read(tmp_path, lit):
     assert imread(tmp_path / "a.png").shape == lit.shape
 
 
-@pytest.mark.parametrize(
-    "options", [{"compression": "lzw"}, {"byteorder": ">"}, {"imagej": True}, {"ome": True}]
-)
+@pytest.mark.parametrize("options", [{"compression": "lzw"}, {"byteorder": ">"}, {"imagej": True}, {"ome": True}])
 @pytest.mark.parametrize("lazy", [False, True])
 def test_kinds_of_tiff(options, lazy, tmp_path, rng, monkeypatch):
     if lazy:

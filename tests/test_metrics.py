@@ -19,9 +19,7 @@ def test_scores_equal_scikit_images(pair):
     image, reference = pair
     scores = evaluate(image, reference)
     assert scores["psnr"] == pytest.approx(metrics.peak_signal_noise_ratio(reference, image), abs=1e-4)
-    assert scores["ssim"] == pytest.approx(
-        metrics.structural_similarity(*pair, channel_axis=-1, **PAPERS), abs=1e-4
-    )
+    assert scores["ssim"] == pytest.approx(metrics.structural_similarity(*pair, channel_axis=-1, **PAPERS), abs=1e-4)
     assert scores["nrmse"] == pytest.approx(metrics.normalized_root_mse(reference, image), abs=1e-5)
 
 
@@ -32,9 +30,7 @@ def test_12_bit_data_is_not_flattered(pair):
 
 
 @pytest.mark.parametrize("which", [0, 1])
-@pytest.mark.parametrize(
-    "store", [lambda a: a / 255, lambda a: a.astype("f4"), lambda a: a.astype("u2") * 257]
-)
+@pytest.mark.parametrize("store", [lambda a: a / 255, lambda a: a.astype("f4"), lambda a: a.astype("u2") * 257])
 def test_either_side_may_be_stored_another_way(store, which, pair):
     mixed = [store(image) if side == which else image for side, image in enumerate(pair)]
     assert evaluate(*mixed)["psnr"] == pytest.approx(evaluate(*pair)["psnr"], abs=1e-3)

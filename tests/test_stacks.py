@@ -48,9 +48,7 @@ def test_xarray_dims_name_the_axes(cells):
 
 
 def test_a_shared_gain_keeps_fades_and_empty_frames(lit):
-    fade = np.stack(
-        [darken(lit, stops, seed=n) for n, stops in enumerate([5, 5, 6, 7])] + [np.zeros_like(lit)]
-    )
+    fade = np.stack([darken(lit, stops, seed=n) for n, stops in enumerate([5, 5, 6, 7])] + [np.zeros_like(lit)])
     before, after = fade.mean((1, 2, 3)), enhance(fade).mean((1, 2, 3))
     assert after[0] > 3 * before[0]
     assert after / after[0] == pytest.approx(before / before[0], abs=0.05)

@@ -56,9 +56,7 @@ def test_fine_tuning_learns_a_colour_cast(pairs):
     ],
 )
 def test_paired_recipes_learn_from_scratch(recipe, options, pairs):
-    model = train(
-        *pairs, recipe=recipe, init="scratch", steps=40, rate=2e-3, validation=pairs, **QUICK, **options
-    )
+    model = train(*pairs, recipe=recipe, init="scratch", steps=40, rate=2e-3, validation=pairs, **QUICK, **options)
     assert model.card.training["gain"] > 0.5
 
 
@@ -91,9 +89,7 @@ def test_udcl_ablations_change_the_saved_network(ablation, pairs, tmp_path, dark
     assert ablation.items() <= load_model(tmp_path / "m.safetensors").network.config.items()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "preset"), [(recipe, name) for recipe, names in PRESETS.items() for name in names]
-)
+@pytest.mark.parametrize(("recipe", "preset"), [(recipe, name) for recipe, names in PRESETS.items() for name in names])
 def test_a_length_overrides_the_presets(recipe, preset):
     config = make_config(recipe, preset, minutes=1)
     assert (config.minutes, config.steps, config.epochs) == (1, None, None)
@@ -119,9 +115,7 @@ def test_one_pair_is_enough(pairs):
     assert "1 held-out" in train(pairs[0][0], pairs[1][0], steps=1, **QUICK).card.summary
 
 
-@pytest.mark.parametrize(
-    ("recipe", "options"), [("supervised", {}), ("rfr-sd", {"decomposition_share": 0.7})]
-)
+@pytest.mark.parametrize(("recipe", "options"), [("supervised", {}), ("rfr-sd", {"decomposition_share": 0.7})])
 def test_an_interrupted_run_resumes_to_the_same_weights(recipe, options, pairs, tmp_path):
     def interrupt(event):
         if getattr(event, "step", 0) == 3:

@@ -116,9 +116,7 @@ def test_the_preview_shows_the_pixels_of_run(viewer, open_panel, qtbot):
 
 def test_a_stack_is_previewed_by_plane_and_brightened_by_limits(viewer, open_panel, press, qtbot):
     stack = dim_cells(5)[0][:, :90, :90]
-    viewer.add_image(
-        da.from_array(stack, (1, 90, 90)), name="cells", axis_labels=("t", "y", "x"), scale=(3, 1, 1)
-    )
+    viewer.add_image(da.from_array(stack, (1, 90, 90)), name="cells", axis_labels=("t", "y", "x"), scale=(3, 1, 1))
     panel = open_panel("Enhance")
     assert panel.axes.value == "TYX"
     panel.preview.value = True

@@ -28,9 +28,7 @@ InRange = Annotated[tuple[float, float] | None, Option(help=HELP["in_range"])]
 SharedGain = Annotated[bool, Option(help=HELP["shared_gain"])]
 TileSize = Annotated[int | None, Option(help=HELP["tile_size"])]
 Device = Annotated[str, Option(help=HELP["device"])]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run zarr and large TIFF on a dask cluster.")
-]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run zarr and large TIFF on a dask cluster.")]
 
 
 def main() -> None:
@@ -61,18 +59,12 @@ def enhance(
     shared_gain: SharedGain = True,
     tile_size: TileSize = None,
     device: Device = "auto",
-    suffix: Annotated[
-        str | None, Option("--format", help="The format for a folder's outputs, such as tif.")
-    ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace files that are in the output folder.")
-    ] = False,
+    suffix: Annotated[str | None, Option("--format", help="The format for a folder's outputs, such as tif.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that are in the output folder.")] = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Enhance a file or a folder. Run it again to resume."""
-    settings = Settings(
-        model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device
-    )
+    settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
     from .inference.batch import batch_job
 
     with _cluster(scheduler):
@@ -96,9 +88,7 @@ def decompose(
     scheduler: Scheduler = None,
 ) -> None:
     """Write reflectance, illumination, relit illumination and noise."""
-    settings = Settings(
-        model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device
-    )
+    settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
     from .inference.batch import decompose_job
 
     with _cluster(scheduler):
@@ -117,13 +107,9 @@ def train(
     preset: Annotated[str | None, Option(help="Named settings, such as paper.")] = None,
     seed: Annotated[int | None, Option(help="The seed of every random choice.")] = None,
     device: Device = "auto",
-    validation: Annotated[
-        tuple[Path, Path] | None, Option(help="Low and normal folders to validate on.")
-    ] = None,
+    validation: Annotated[tuple[Path, Path] | None, Option(help="Low and normal folders to validate on.")] = None,
     photos: Annotated[list[Path] | None, Option(help="Well-lit photos to simulate pairs from.")] = None,
-    setting: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any field of the config.")
-    ] = None,
+    setting: Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any field of the config.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the output's checkpoint.")] = False,
 ) -> None:
     """Fine-tune a model on your own images, or train one from scratch."""
@@ -148,9 +134,7 @@ def train(
 @app.command()
 def evaluate(
     source: Annotated[Path, Argument(help="Results to score or, with --model, dark inputs.")],
-    reference: Annotated[
-        Path | None, Option("--reference", "-r", help="References, matched by name.")
-    ] = None,
+    reference: Annotated[Path | None, Option("--reference", "-r", help="References, matched by name.")] = None,
     model: Annotated[str | None, Option("--model", "-m", help="Enhance with this model first.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="A .csv or .json table.")] = None,
     sheet: Annotated[Path | None, Option(help="A contact sheet, such as sheet.png.")] = None,
@@ -197,9 +181,7 @@ def models(name: Annotated[str | None, Argument(help="Show this model's whole ca
 
     if name:
         card = load_model(name).card
-        typer.echo(
-            f"{card.name}: {card.summary}\nData: {card.data}\nTerms: {card.terms}\nLimits: {card.limits}"
-        )
+        typer.echo(f"{card.name}: {card.summary}\nData: {card.data}\nTerms: {card.terms}\nLimits: {card.limits}")
         return
     for known in list_models():
         try:

@@ -33,9 +33,7 @@ def read_layers(path: str) -> list[tuple[Any, dict[str, Any], str]]:
         "axis_labels": tuple(shown.lower()),
         "scale": [picture.scale[axis] if axis in physical else 1 for axis in shown],
         "units": [unit if (unit := picture.units.get(axis)) in _KNOWN_UNITS else "pixel" for axis in shown],
-        "metadata": {
-            FILE_KEY: {name: getattr(picture, name) for name in ("icc_profile", "exif", "ome", "video")}
-        },
+        "metadata": {FILE_KEY: {name: getattr(picture, name) for name in ("icc_profile", "exif", "ome", "video")}},
     }
     if rgb and picture.dtype.char == "H":
         options["contrast_limits"] = (0, 65535)
@@ -53,18 +51,12 @@ def _last_axis_first(array: Any) -> Any:
 def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     data, rgb = finest(data), bool(attributes.get("rgb"))
     axes = layer_axes(data, attributes.get("axis_labels", ()), rgb)
-    names = (
-        f"{unit:~}" if hasattr(unit, "dimensionality") else str(unit) for unit in attributes.get("units", ())
-    )
+    names = (f"{unit:~}" if hasattr(unit, "dimensionality") else str(unit) for unit in attributes.get("units", ()))
     units = {
-        axis: name.replace("μ", "µ")
-        for axis, name in zip(axes, names, strict=False)
-        if name not in ("px", "pixel")
+        axis: name.replace("μ", "µ") for axis, name in zip(axes, names, strict=False) if name not in ("px", "pixel")
     }
     scale = {
-        a: float(size)
-        for a, size in zip(axes, attributes.get("scale", ()), strict=False)
-        if size != 1 or a in units
+        a: float(size) for a, size in zip(axes, attributes.get("scale", ()), strict=False) if size != 1 or a in units
     }
     picture = Picture(data, Layout.of(data, axes).axes, scale, units)
     write_picture(Path(path), replace(picture, **attributes.get("metadata", {}).get(FILE_KEY, {})))

@@ -56,6 +56,4 @@ def _draw(job: Job[T]) -> T:
     hidden = not (console.is_terminal or console.is_jupyter)
     with bars.Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task("", total=None)
-        return drain(
-            job, lambda at: bar.update(task, completed=at.done, total=at.total, description=at.message)
-        )
+        return drain(job, lambda at: bar.update(task, completed=at.done, total=at.total, description=at.message))

@@ -44,9 +44,7 @@ class Candidate:
         return {"model": self.name, "seconds": self.seconds, **self.scores}
 
 
-def compare_models(
-    image: Any, reference: Any, view: View, axes: str, protocol: Protocol
-) -> Job[list[Candidate]]:
+def compare_models(image: Any, reference: Any, view: View, axes: str, protocol: Protocol) -> Job[list[Candidate]]:
     """A view that is larger than `LARGEST_SIDE` is cut down to its middle."""
     image, reference = finest(image), finest(reference)
     layout = Layout.of(image, axes)
@@ -60,9 +58,7 @@ def compare_models(
         yield Progress(done, len(names), name)
         shown = levels
         if name in BASELINES:
-            unit = np.nan_to_num(
-                levels.normalize(layout.read(image, view.index, view.box)[..., : layout.colours])
-            )
+            unit = np.nan_to_num(levels.normalize(layout.read(image, view.index, view.box)[..., : layout.colours]))
             started = time.perf_counter()
             pixels = (BASELINES[name](unit.clip(0, 1)) * levels.white).astype(np.float32)
         else:
@@ -72,33 +68,25 @@ def compare_models(
             started = time.perf_counter()
             pixels = drain(previewer.render(settings, view)).pixels[..., : layout.colours]
         seconds = time.perf_counter() - started
-        candidates.append(
-            Candidate(name, to_display(pixels, shown), _score(pixels, truth, levels, protocol), seconds)
-        )
+        candidates.append(Candidate(name, to_display(pixels, shown), _score(pixels, truth, levels, protocol), seconds))
     return candidates
 
 
 def _score(pixels: np.ndarray, truth: np.ndarray | None, levels: Levels, protocol: Protocol) -> Row:
     try:
-        return drain(
-            Scorer(pixels if truth is not None else levels.normalize(pixels), truth, protocol, "YXS").scores()
-        )
+        return drain(Scorer(pixels if truth is not None else levels.normalize(pixels), truth, protocol, "YXS").scores())
     except LowlightError as error:  # a view that is too small to score is still worth seeing
         return {"protocol": str(error)}
 
 
 def _middle(box: Box) -> Box:
     starts = [at.start + max(at.stop - at.start - LARGEST_SIDE, 0) // 2 for at in box]
-    rows, columns = (
-        slice(start, min(at.stop, start + LARGEST_SIDE)) for start, at in zip(starts, box, strict=True)
-    )
+    rows, columns = (slice(start, min(at.stop, start + LARGEST_SIDE)) for start, at in zip(starts, box, strict=True))
     return rows, columns
 
 
 def labelled_grid(candidates: Sequence[Candidate]) -> np.ndarray:
-    captions = (
-        f"{c.name}, {c.seconds:.2f} s ({c.scores['protocol']})\n{summary(c.scores)}" for c in candidates
-    )
+    captions = (f"{c.name}, {c.seconds:.2f} s ({c.scores['protocol']})\n{summary(c.scores)}" for c in candidates)
     return contact_sheet([(c.picture, caption) for c, caption in zip(candidates, captions, strict=True)], 3)
 
 

@@ -30,9 +30,7 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
             strict = [{name: _for_json(value) for name, value in row.items()} for row in rows]
             draft.write_text(json.dumps(strict, indent=2, ensure_ascii=False), "utf-8")
             return
-        with draft.open(
-            "w", newline="", encoding="utf-8-sig"
-        ) as file:  # the mark tells Excel that this is UTF-8
+        with draft.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel that this is UTF-8
             writer = csv.DictWriter(file, columns_of(rows))
             writer.writeheader()
             writer.writerows({name: _for_csv(value) for name, value in row.items()} for row in rows)

@@ -27,9 +27,9 @@ _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names}
 
 def as_image(image: Any) -> Any:
     """Check that this is an array of real numbers, without loading a lazy one."""
-    if not all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__")):
-        image = np.asarray(image)
-    elif not isinstance(image.dtype, np.dtype):  # a torch tensor
+    if not all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__")) or not isinstance(
+        image.dtype, np.dtype
+    ):
         image = np.asarray(image)
     if math.prod(image.shape) == 0:
         raise LowlightError(f"The image is empty: its shape is {tuple(image.shape)}.")
@@ -37,9 +37,7 @@ def as_image(image: Any) -> Any:
         kind = {"b": "boolean", "c": "complex"}.get(image.dtype.kind, str(image.dtype))
         raise LowlightError(f"The image must hold integers or floats, not {kind} values.")
     if math.prod(image.shape) > MOST_VALUES:
-        raise LowlightError(
-            f"An image of shape {tuple(image.shape)} is past the limit of {MOST_VALUES:,} values."
-        )
+        raise LowlightError(f"An image of shape {tuple(image.shape)} is past the limit of {MOST_VALUES:,} values.")
     if len(image.shape) < 2:
         raise LowlightError(f"The image needs at least 2 dimensions, but its shape is {tuple(image.shape)}.")
     return image
@@ -102,9 +100,7 @@ class Layout:
         if not (axes.isalpha() and once and "Y" in axes and "X" in axes):
             raise LowlightError(f"The axes {axes!r} must have Y and X, and none of T, Z, C, Y, X, S twice.")
         if self.samples > 4:
-            raise LowlightError(
-                f"The axes {axes!r} give S (RGB or RGBA) {self.samples} values; use C for channels."
-            )
+            raise LowlightError(f"The axes {axes!r} give S (RGB or RGBA) {self.samples} values; use C for channels.")
 
     def length(self, letter: str) -> int:
         return self.shape[self.axes.index(letter)] if letter in self.axes else 1
@@ -138,9 +134,7 @@ class Layout:
         return index[self.stack_axes.index("C")] if "C" in self.axes else 0
 
     def with_samples(self, samples: int) -> "Layout":
-        return Layout(
-            self.axes, tuple(samples if a == "S" else n for a, n in zip(self.axes, self.shape, strict=True))
-        )
+        return Layout(self.axes, tuple(samples if a == "S" else n for a, n in zip(self.axes, self.shape, strict=True)))
 
     def spread(self, most: int, channel: int | None = None) -> list[Index]:
         """Up to `most` planes, evenly spread over the stack or over one of its channels."""
@@ -175,7 +169,5 @@ class Layout:
 
 def grid(size: tuple[int, int], step: tuple[int, int]) -> list[Box]:
     """Cut a plane into boxes, row by row."""
-    rows, columns = (
-        [slice(at, min(at + s, n)) for at in range(0, n, s)] for n, s in zip(size, step, strict=True)
-    )
+    rows, columns = ([slice(at, min(at + s, n)) for at in range(0, n, s)] for n, s in zip(size, step, strict=True))
     return [(row, column) for row in rows for column in columns]

@@ -14,9 +14,7 @@ from .picture import Picture
 from .slabs import Report
 
 _READERS: dict[str, Callable[[Path], Picture]] = {
-    suffix: module.read
-    for module in (photo, tiff_reader, zarr_store, raw, video)
-    for suffix in module.SUFFIXES
+    suffix: module.read for module in (photo, tiff_reader, zarr_store, raw, video) for suffix in module.SUFFIXES
 }
 _WRITERS: dict[str, Callable[[Path, Picture, Report], None]] = {
     **{suffix: module.write for module in (photo, zarr_store, video) for suffix in module.SUFFIXES},

@@ -41,9 +41,7 @@ def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> lis
     found = []
     for parent, folders, files in os.walk(folder):
         stores = [name for name in folders if name.lower().endswith(".zarr")]
-        folders[:] = [
-            name for name in folders if not name.startswith((".", "__MACOSX")) and name not in stores
-        ]
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX")) and name not in stores]
         paths = (Path(parent, name) for name in files + stores if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in suffixes]
     if not found:
@@ -86,7 +84,7 @@ def _without_roles(words: list[str]) -> list[str]:
 
 def _shared_ends(names: list[list[str]]) -> slice:
     """The part of a name between what all names start with and what they all end with."""
-    head, tail = (len(os.path.commonprefix([name[::step] for name in names])) for step in (1, -1))
+    head, tail = (len(os.path.commonprefix([name[::step] for name in names])) for step in (1, -1))  # noqa: RUF071
     return slice(head, -tail or None)
 
 

@@ -36,9 +36,7 @@ class Levels(NamedTuple):
     def normalize(self, pixels: np.ndarray) -> np.ndarray:
         """A new float32 array in which black is 0 and white is 1."""
         with np.errstate(over="ignore"):
-            unit = (pixels - np.float64(self.black) if self._far_from_zero else pixels).astype(
-                np.float32, order="C"
-            )
+            unit = (pixels - np.float64(self.black) if self._far_from_zero else pixels).astype(np.float32, order="C")
         if self.black and not self._far_from_zero:
             unit -= self.black
         unit *= 1 / self.span
@@ -82,9 +80,7 @@ def photo_levels(image: Any, layout: Layout) -> Levels:
                 rank = values.size - 1 - max(int(values.size * _STRAY_SHARE), values.size > 16)
                 top = max(top, float(np.partition(values, rank)[rank]))
     nominal = (1, 255, 65535) if image.dtype.kind == "f" else (255, 65535)
-    return Levels(
-        0, next((white for white in nominal if top <= white * (_OVERSHOOT if white == 1 else 1.1)), top)
-    )
+    return Levels(0, next((white for white in nominal if top <= white * (_OVERSHOOT if white == 1 else 1.1)), top))
 
 
 def measured_levels(image: Any, layout: Layout, channel: int) -> Levels:

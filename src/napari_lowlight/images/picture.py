@@ -64,9 +64,7 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
 def check_decodable(pixels: int) -> None:
     """Refuse, from its header, an image that would have to be decoded in one enormous piece."""
     if pixels > MOST_DECODED_PIXELS:
-        raise LowlightError(
-            f"it claims {pixels:,} pixels in one piece, and the limit is {MOST_DECODED_PIXELS:,}"
-        )
+        raise LowlightError(f"it claims {pixels:,} pixels in one piece, and the limit is {MOST_DECODED_PIXELS:,}")
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

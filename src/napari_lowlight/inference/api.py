@@ -117,7 +117,7 @@ def run(image: Any, settings: Settings, parts: bool = False) -> Job[list[Any]]:
     survey = survey_of(image, settings)
     plan = make_plan(survey, settings, parts)
     if isinstance(survey.image, np.ndarray) and not is_pyramid(image):
-        results = yield from render_array(plan, np.asarray(survey.image))
+        results: list[Any] = yield from render_array(plan, np.asarray(survey.image))
         return [rewrap(result, image) for result in results]
 
     from .lazy import lazy_looks, render_lazily  # dask takes a third of a second to import

@@ -45,9 +45,7 @@ class BatchReport:
             "kept": self.kept,
             "failed": self.failed,
         }
-        return "\n".join(
-            [*lines, ", ".join(f"{len(paths)} {label}" for label, paths in counts.items() if paths)]
-        )
+        return "\n".join([*lines, ", ".join(f"{len(paths)} {label}" for label, paths in counts.items() if paths)])
 
 
 def enhance_files(
@@ -66,9 +64,7 @@ def enhance_files(
     or outdated. Files in `output` that no earlier call made are kept, unless `overwrite` is set.
     `suffix` chooses another format, such as ".tif".
     """
-    return drain(
-        batch_job(Path(source), Path(output), Settings(model, **options), suffix, overwrite), progress
-    )
+    return drain(batch_job(Path(source), Path(output), Settings(model, **options), suffix, overwrite), progress)
 
 
 def batch_job(
@@ -80,9 +76,7 @@ def batch_job(
         refuse_overwrite(source, targets[source])
         check_writable(targets[source])
         with Writer() as writer:
-            yield from writer.start(
-                targets[source], (yield from _enhanced(imread(source), targets[source], settings))
-            )
+            yield from writer.start(targets[source], (yield from _enhanced(imread(source), targets[source], settings)))
             writer.pending.result()
         return BatchReport(written=[targets[source]])
     check_writable(output / JOURNAL)
@@ -103,15 +97,11 @@ def batch_job(
     return report
 
 
-def _work_through(
-    todo: dict[Path, Path], settings: Settings, journal: Journal, report: BatchReport
-) -> Job[None]:
+def _work_through(todo: dict[Path, Path], settings: Settings, journal: Journal, report: BatchReport) -> Job[None]:
     def failed(path: Path, error: BaseException) -> None:
         cause = error.__cause__ or error
         if isinstance(cause, OSError) and cause.errno == errno.ENOSPC:  # the rest would fail too
-            raise LowlightError(
-                f"The disk is full: {todo[path]} and the files after it were not written."
-            ) from error
+            raise LowlightError(f"The disk is full: {todo[path]} and the files after it were not written.") from error
         report.failed[path] = str(error) if path.name in str(error) else f"{path}: {error}"
 
     def settle(path: Path, stamp: str) -> None:
@@ -155,9 +145,7 @@ def decompose_job(source: Path, folder: Path, settings: Settings) -> Job[list[Pa
     layers = yield from run(picture, settings, parts=True)
     with Writer() as writer:
         for number, (target, layer) in enumerate(zip(targets, layers, strict=True)):
-            yield from within(
-                writer.start(target, replace(layer, icc_profile=None)), number, len(targets), target.name
-            )
+            yield from within(writer.start(target, replace(layer, icc_profile=None)), number, len(targets), target.name)
             writer.pending.result()
     return targets
 
@@ -190,9 +178,7 @@ def _frames_in_order(plan: Plan, frames: Any, dtype: np.dtype) -> Iterator[np.nd
     step = planes_per_batch(plan)
     for start in range(0, len(frames), step):
         clip = frames[start : start + step]
-        yield _rounded(
-            drain(render_array(replace(plan, layout=Layout(plan.layout.axes, clip.shape)), clip))[0], dtype
-        )
+        yield _rounded(drain(render_array(replace(plan, layout=Layout(plan.layout.axes, clip.shape)), clip))[0], dtype)
 
 
 class Writer(ThreadPoolExecutor):

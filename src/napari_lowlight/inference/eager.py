@@ -29,9 +29,7 @@ def render_array(plan: Plan, image: np.ndarray) -> Job[list[np.ndarray]]:
     return results
 
 
-def fill_planes(
-    plan: Plan, planes: np.ndarray, targets: list[np.ndarray], first_channel: int = 0
-) -> Iterator[int]:
+def fill_planes(plan: Plan, planes: np.ndarray, targets: list[np.ndarray], first_channel: int = 0) -> Iterator[int]:
     """Render whole planes (*stack, Y, X, S) into `targets`, and yield pixel counts."""
     layout, size = plan.layout, planes_per_batch(plan)
     whole = slice(0, layout.size[0]), slice(0, layout.size[1])

@@ -56,9 +56,7 @@ def lazy_looks(plan: Plan, image: Any) -> da.Array:
     parts = _chunked(plan, _Reread(image) if _cheap_to_reread(image) else image, PART)
     meta = np.empty((0,) * parts.ndim, object)
     ones = tuple((1,) * count for count in parts.numblocks)
-    sums = da.map_blocks(
-        partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}"
-    )
+    sums = da.map_blocks(partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
     gathered = sums.rechunk({parts.ndim - 3: -1, parts.ndim - 2: -1})
     chunks = (*ones[:-3], (1,), (1,), (1,))
     return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
@@ -109,8 +107,7 @@ def _render_block(
 ) -> np.ndarray:
     starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
     rows, columns = (
-        slice(start, start + sizes[at])
-        for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
+        slice(start, start + sizes[at]) for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
     )
     source = Patch(pixels.reshape(1, *pixels.shape[-3:]), *(max(start - plan.halo, 0) for start in starts))
     with _fair_share_of_cores():

@@ -14,7 +14,7 @@ from ..images.levels import Levels
 from ..models.base import THUMBNAIL, mean_of
 
 PART = (1024, 4096)  # planes are summed in parts of this size, whatever their chunks
-_QUANTISATION_GRAIN = 0.4 / 255
+_QUANTISATION_GRAIN = 0.175 / 255  # what rounding to 8 bits alone gives
 
 
 class Look(NamedTuple):
@@ -38,9 +38,7 @@ class Sums(NamedTuple):
 
     def merge(self, other: "Sums") -> "Sums":
         lowest, highest = self.lowest.minimum(other.lowest), self.highest.maximum(other.highest)
-        return Sums(
-            self.total + other.total, self.weight + other.weight, lowest, highest, self.grain + other.grain
-        )
+        return Sums(self.total + other.total, self.weight + other.weight, lowest, highest, self.grain + other.grain)
 
 
 def to_unit(pixels: np.ndarray, levels: Levels) -> tuple[Tensor, Tensor | None]:
@@ -80,20 +78,18 @@ def sum_part(pixels: np.ndarray, box: Box, size: tuple[int, int], levels: Levels
             unit.masked_fill(gaps, -np.inf).amax((2, 3)),
         )
     unit = bounded(unit, linear)
-    return Sums(rows @ unit @ columns.T, weight, lowest, highest, _grain(unit))
+    return Sums(rows @ (unit @ columns.T), weight, lowest, highest, _grain(unit))
 
 
 def finish(parts: Iterable[Sums], linear: bool) -> Look:
     sums = reduce(Sums.merge, parts)
     mean = sums.total.sum((2, 3), keepdim=True) / sums.weight.sum((2, 3), keepdim=True).clamp(min=1)
-    thumbnail = (
-        torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
-    )
+    thumbnail = torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
     border = torch.zeros_like(thumbnail[:, :1])
     if not linear:
         _fill_black_borders(thumbnail, border)
-    noise = sums.grain[:, 0] / sums.grain[:, 1].clamp(min=1)
-    grain = (noise - _QUANTISATION_GRAIN).clamp(min=0) / (mean_of(thumbnail).flatten() + 1e-6)
+    noise = sums.grain[:, 0].clamp(min=0) / sums.grain[:, 1].clamp(min=1)
+    grain = (noise**2 - _QUANTISATION_GRAIN**2).clamp(min=0).sqrt() / (mean_of(thumbnail).flatten() + 1e-6)
     grey = (thumbnail.amax(1) - thumbnail.amin(1)).amax((1, 2)) < 1e-6
     return Look(thumbnail, border, grain, (sums.lowest >= sums.highest).all(1), grey)
 
@@ -102,18 +98,19 @@ def finish(parts: Iterable[Sums], linear: bool) -> Look:
 def _bins(start: int, stop: int, full: int) -> np.ndarray:
     """Which pixels fall in which thumbnail cell, as in adaptive average pooling."""
     cell, pixel = np.arange(THUMBNAIL)[:, None], np.arange(start, stop)
-    return ((cell * full // THUMBNAIL <= pixel) & (pixel < -(-(cell + 1) * full // THUMBNAIL))).astype(
-        np.float32
-    )
+    return ((cell * full // THUMBNAIL <= pixel) & (pixel < -(-(cell + 1) * full // THUMBNAIL))).astype(np.float32)
 
 
 def _grain(unit: Tensor) -> Tensor:
-    """Pixel-to-pixel changes of colour on every eighth row: sensors make them and scenes hardly do."""
+    """Pixel-to-pixel changes of colour on every eighth row, less those that come with a change of brightness.
+
+    Sensors make the first kind, and texture mostly the second.
+    """
     if unit.shape[1] == 1:
         return torch.zeros(len(unit), 2)
-    tint = unit[:, 2, ::8] - unit[:, 1, ::8]
-    change = (tint[..., 2:] + tint[..., :-2] - 2 * tint[..., 1:-1]).abs().flatten(1) / 3
-    return torch.stack([change.sum(1), (unit[:, 1, ::8, 1:-1] > 0).sum((1, 2))], 1)
+    green, blue = unit[:, 1, ::8], unit[:, 2, ::8]
+    colour, brightness = (rows.diff(2).abs().sum((1, 2)) / 3 for rows in (blue - green, green))
+    return torch.stack([colour - brightness / 2, (green[..., 1:-1] > 0).sum((1, 2))], 1)
 
 
 def _fill_black_borders(thumbnail: Tensor, border: Tensor) -> None:

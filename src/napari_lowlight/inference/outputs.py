@@ -67,15 +67,11 @@ class Journal:
         digests = [load_model(model).digest for model in models]
         self._settings = repr((replace(settings, model="", tile_size=None, device=""), digests))
         lines = self.path.read_text("ascii", "replace").splitlines() if self.path.exists() else []
-        self._stamps = dict(
-            json.loads(line) for line in lines if line.endswith('"]')
-        )  # the last may be cut off
+        self._stamps = dict(json.loads(line) for line in lines if line.endswith('"]'))  # the last may be cut off
 
     def stamp(self, source: Path) -> str:
         status = source.stat()
-        return hashlib.sha256(
-            repr((self._settings, status.st_size, status.st_mtime_ns)).encode()
-        ).hexdigest()[:16]
+        return hashlib.sha256(repr((self._settings, status.st_size, status.st_mtime_ns)).encode()).hexdigest()[:16]
 
     def recorded(self, target: Path) -> str | None:
         return self._stamps.get(target.relative_to(self.folder).as_posix())

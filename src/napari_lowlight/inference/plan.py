@@ -102,9 +102,7 @@ def shared_gain(model: Model, look: Look, exposure: str | float) -> float:
     if not filled.any():
         return 1.0
     brighter = filled & (own >= own[filled].quantile(0.75, interpolation="lower"))
-    return float(
-        lift_to(look.thumbnail, _own_exposure(model, look, exposure)).flatten()[brighter].quantile(0.5)
-    )
+    return float(lift_to(look.thumbnail, _own_exposure(model, look, exposure)).flatten()[brighter].quantile(0.5))
 
 
 def _own_exposure(model: Model, look: Look, exposure: str | float) -> Tensor:

@@ -53,9 +53,7 @@ class Previewer:
 
     def prepare(self, settings: Settings) -> Survey:
         """Raises whatever a full run would raise about these settings."""
-        model = (
-            None if settings.model == "auto" else load_model(settings.model)
-        )  # its file may have been retrained
+        model = None if settings.model == "auto" else load_model(settings.model)  # its file may have been retrained
         if (key := (model, settings.axes, settings.in_range)) != self._survey_key:
             self._survey: Survey = survey_of(self.image, settings)
             self._survey_key, self._memo_key, self._limits = key, None, None
@@ -79,25 +77,19 @@ class Previewer:
 
     def render(self, settings: Settings, view: View, step: int = 1) -> Job[Rendering]:
         survey = self.prepare(settings)
-        image, layout = unwrap(
-            self.image[view.level] if is_pyramid(self.image) else self.image, survey.layout.axes
-        )
+        image, layout = unwrap(self.image[view.level] if is_pyramid(self.image) else self.image, survey.layout.axes)
         if layout.stack_shape == survey.layout.stack_shape:
             look = survey.look(view.index)
         else:  # a pyramid that also shrinks in Z has other planes at each level
             own = Survey(image, replace(settings, model=survey.model, axes=layout.axes))
             own.levels = survey.levels
             look = own.look(view.index)
-        shape = tuple(
-            -(-n // step) if a in "YX" else n for a, n in zip(layout.axes, layout.shape, strict=True)
-        )
+        shape = tuple(-(-n // step) if a in "YX" else n for a, n in zip(layout.axes, layout.shape, strict=True))
         plan = replace(make_plan(survey, settings), layout=Layout(layout.axes, shape))
         rows, columns = (slice(at.start // step, -(-at.stop // step)) for at in view.box)
         context = with_context(plan, (rows, columns))
         wanted = tuple(slice(at.start * step, at.stop * step, step) for at in context)
-        source = Patch(
-            layout.read(image, view.index, (wanted[0], wanted[1]))[None], context[0].start, context[1].start
-        )
+        source = Patch(layout.read(image, view.index, (wanted[0], wanted[1]))[None], context[0].start, context[1].start)
         area, memo = math.prod(extent((rows, columns))), None
         if area <= 2 * QUICK_PIXELS:
             if self._memo_key != (key := (view, step, settings.device, settings.tile_size)):

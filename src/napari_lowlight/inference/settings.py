@@ -45,9 +45,7 @@ class Settings:
         if not (isinstance(strength, Real) and 0 <= float(strength) <= 1):
             raise LowlightError(f"The strength must be from 0 to 1, not {strength!r}.")
         if tile is not None and not (isinstance(tile, Integral) and tile >= SMALLEST_TILE):
-            raise LowlightError(
-                f"The tile size must be a whole number of {SMALLEST_TILE} or more, not {tile!r}."
-            )
+            raise LowlightError(f"The tile size must be a whole number of {SMALLEST_TILE} or more, not {tile!r}.")
         if self.in_range is not None:
             object.__setattr__(self, "in_range", tuple(Levels.given(self.in_range)))
         object.__setattr__(self, "device", str(self.device))

@@ -28,9 +28,7 @@ def auto_model(image: Any, layout: Layout) -> str:
 def look_at(read: Callable[[Box], np.ndarray], layout: Layout, levels: Levels, linear: bool) -> Look:
     """Look at a batch of planes, of which `read` gives any part as (N, Y, X, S)."""
     boxes = grid(layout.size, PART)
-    return finish(
-        (sum_part(read(b)[..., : layout.colours], b, layout.size, levels, linear) for b in boxes), linear
-    )
+    return finish((sum_part(read(b)[..., : layout.colours], b, layout.size, levels, linear) for b in boxes), linear)
 
 
 class Survey:
@@ -68,9 +66,7 @@ class Survey:
         return Look(*(torch.cat(facts) for facts in zip(*looks, strict=True)))
 
 
-def find_levels(
-    image: Any, layout: Layout, linear: bool, in_range: tuple[float, float] | None
-) -> list[Levels]:
+def find_levels(image: Any, layout: Layout, linear: bool, in_range: tuple[float, float] | None) -> list[Levels]:
     channels = layout.length("C")
     if in_range is not None:
         return [Levels(*in_range)] * channels

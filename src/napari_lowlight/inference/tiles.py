@@ -96,9 +96,7 @@ class Renderer:
                 if not is_out_of_memory(error):
                     raise
                 if max(extent(tile)) <= align:
-                    raise LowlightError(
-                        f"The device {self.device} has no memory left; use the CPU."
-                    ) from None
+                    raise LowlightError(f"The device {self.device} has no memory left; use the CPU.") from None
             else:
                 yield len(self.constant) * extent(tile)[0] * extent(tile)[1]
                 continue

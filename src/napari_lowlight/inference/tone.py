@@ -41,9 +41,7 @@ def _mirrored_blur(length: int) -> np.ndarray:
     """A Gaussian that is mirrored at the ends, so that its rows and columns both sum to 1."""
     offsets = np.arange(-FLUX_HALO, FLUX_HALO + 1)
     taps = np.exp(-(offsets**2) / (2 * FLUX_SIGMA**2))
-    sources = np.lib.stride_tricks.sliding_window_view(
-        np.pad(np.arange(length), FLUX_HALO, "symmetric"), len(taps)
-    )
+    sources = np.lib.stride_tricks.sliding_window_view(np.pad(np.arange(length), FLUX_HALO, "symmetric"), len(taps))
     matrix = np.zeros((length, length), np.float32)
     np.add.at(matrix, (np.arange(length)[:, None], sources), (taps / taps.sum()).astype(np.float32))
     return matrix

@@ -73,9 +73,7 @@ def evaluate(
 
 def check_shapes(image: Any, reference: Any) -> None:
     if tuple(image.shape) != tuple(reference.shape):
-        raise LowlightError(
-            f"The image has shape {tuple(image.shape)} but its reference has {tuple(reference.shape)}."
-        )
+        raise LowlightError(f"The image has shape {tuple(image.shape)} but its reference has {tuple(reference.shape)}.")
 
 
 class Scorer:
@@ -93,13 +91,12 @@ class Scorer:
         self.white = nominal_range(self.reference, self.layout)
         if protocol.data_range is None or self.image.dtype.kind != self.reference.dtype.kind:
             self.factor = unit_factor(self.image, self.layout, self.reference, self.white)
-        fitted = (
-            protocol.affine_fit and not protocol.data_range and percentile_range(self.reference, self.layout)
-        )
+        fitted = protocol.affine_fit and not protocol.data_range and percentile_range(self.reference, self.layout)
         self.data_range = float(protocol.data_range or fitted or self.white)
 
     def scores(self) -> Job[Scores]:
-        layout, rows = self.layout, {}
+        layout = self.layout
+        rows: dict[str, dict[str, Any]] = {}
         facts = {"data_range": float(self.data_range), "protocol": self.protocol.label(self.names)}
         for index in np.ndindex(layout.stack_shape):
             name = " ".join(f"{letter}{at}" for letter, at in zip(layout.stack_axes, index, strict=True))
@@ -109,9 +106,7 @@ class Scorer:
         weights = layout.size[0] * layout.size[1] - gaps
         if not weights.any():
             raise LowlightError("Every pixel is NaN in the image or its reference.")
-        scores = Scores(
-            {name: _pooled(name, [row[name] for row in rows.values()], weights) for name in self.names}
-        )
+        scores = Scores({name: _pooled(name, [row[name] for row in rows.values()], weights) for name in self.names})
         scores.update(nan_pixels=int(gaps.sum()), **facts)
         scores.planes = rows
         return scores
@@ -122,24 +117,18 @@ class Scorer:
         result = np.empty(layout.shape, np.float32)
         for done, index in enumerate(np.ndindex(layout.stack_shape), 1):
             image, reference, gaps = self._planes(index)
-            local = (
-                self._ssim_map(image, reference, gaps)
-                if kind == "ssim"
-                else np.abs(image - reference).mean(-1)
-            )
+            local = self._ssim_map(image, reference, gaps) if kind == "ssim" else np.abs(image - reference).mean(-1)
             layout.to_planes(result)[index] = local[..., None]
             yield Progress(done, layout.count)
         return result.squeeze(layout.axes.index("S")) if "S" in layout.axes else result
 
     def _planes(self, index: Index) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         # float32 is faster, and exact enough unless a large offset dwarfs the range.
-        dtype = np.float32 if self.white < 8 * self.data_range else np.float64
+        dtype: Any = np.float32 if self.white < 8 * self.data_range else np.float64
         arrays = self.image, self.image if self.reference is None else self.reference
-        image, reference = (
-            self.layout.read(a, index)[..., : self.layout.colours].astype(dtype) for a in arrays
-        )
+        image, reference = (self.layout.read(a, index)[..., : self.layout.colours].astype(dtype) for a in arrays)
         image *= self.factor
-        gaps = None if np.isfinite(image.sum() + reference.sum()) else ~np.isfinite(image + reference).all(-1)
+        gaps: Any = None if np.isfinite(image.sum() + reference.sum()) else ~np.isfinite(image + reference).all(-1)
         if gaps is None or not gaps.all():
             image = self.protocol.align(image, reference, ... if gaps is None else ~gaps, self.data_range)
         return image, reference, gaps
@@ -151,7 +140,8 @@ class Scorer:
 
     def _score(self, index: Index) -> dict[str, Any]:
         image, reference, gaps = self._planes(index)
-        names, found = self.names, {}
+        names = self.names
+        found: dict[str, float] = {}
         valid: Any = ... if gaps is None else ~gaps
         if gaps is None or not gaps.all():
             if {"psnr", "nrmse"} & set(names):
@@ -163,10 +153,7 @@ class Scorer:
             if "lpips" in names:
                 from .lpips import lpips  # the only metric that needs torch
 
-                pair = (
-                    plane if gaps is None else np.where(gaps[..., None], 0, plane)
-                    for plane in (image, reference)
-                )
+                pair = (plane if gaps is None else np.where(gaps[..., None], 0, plane) for plane in (image, reference))
                 found["lpips"] = lpips(*(plane / self.white for plane in pair))
         return {name: found.get(name, np.nan) for name in names} | {
             "nan_pixels": 0 if gaps is None else int(gaps.sum())

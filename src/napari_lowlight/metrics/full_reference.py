@@ -22,15 +22,11 @@ def errors(image: np.ndarray, reference: np.ndarray, data_range: float) -> dict[
         }
 
 
-def ssim_map(
-    image: np.ndarray, reference: np.ndarray, data_range: float, gaps: np.ndarray | None
-) -> np.ndarray:
+def ssim_map(image: np.ndarray, reference: np.ndarray, data_range: float, gaps: np.ndarray | None) -> np.ndarray:
     """SSIM at each pixel, with the Gaussian window of Wang et al. It is NaN wherever the window meets a gap."""
     height, width = image.shape[:2]
     if min(height, width) < WINDOW:
-        raise LowlightError(
-            f"SSIM needs at least {WINDOW} x {WINDOW} pixels, but the image is {height} x {width}."
-        )
+        raise LowlightError(f"SSIM needs at least {WINDOW} x {WINDOW} pixels, but the image is {height} x {width}.")
     if gaps is not None:
         image, reference = (np.where(gaps[..., None], 0, plane) for plane in (image, reference))
 

@@ -19,9 +19,7 @@ def _network() -> Any:
     # The public wrapper insists on downloading its backbone from a second host; these are the same weights.
     library = import_extra("torchmetrics.functional.image.lpips", "lpips", "LPIPS")
     network = library._NoTrainLpips(net="vgg", pnet_rand=True)
-    network.net.load_state_dict(
-        dict(zip(network.net.state_dict(), backbone.state_dict().values(), strict=True))
-    )
+    network.net.load_state_dict(dict(zip(network.net.state_dict(), backbone.state_dict().values(), strict=True)))
     return network.eval().to(memory_format=torch.channels_last)
 
 
@@ -36,8 +34,6 @@ def lpips(image: np.ndarray, reference: np.ndarray) -> float:
     rows, columns = (-(-n // -(-n // _LARGEST)) for n in (height, width))
     distances = []
     for box in grid((height, width), (rows, columns)):
-        pair = (
-            torch.from_numpy(plane[box].clip(0, 1)).float().permute(2, 0, 1) for plane in (image, reference)
-        )
+        pair = (torch.from_numpy(plane[box].clip(0, 1)).float().permute(2, 0, 1) for plane in (image, reference))
         distances.append(float(_network()(*(part.expand(1, 3, -1, -1) for part in pair), normalize=True)))
     return float(np.mean(distances))

@@ -24,16 +24,12 @@ def load_pristine(path: str | os.PathLike[str] | None) -> Pristine:
         with np.load(path or BUNDLED_MODEL) as file:
             return file["mu_pris_param"].reshape(36), file["cov_pris_param"].reshape(36, 36)
     except (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise LowlightError(
-            f"{path} is not a NIQE model: an .npz with mu_pris_param and cov_pris_param."
-        ) from error
+        raise LowlightError(f"{path} is not a NIQE model: an .npz with mu_pris_param and cov_pris_param.") from error
 
 
 def fit_pristine(photos: Iterable[np.ndarray]) -> Pristine:
     """Fit a model to the sharpest blocks of good photos, (Y, X, colours) in [0, 1]."""
-    rows = np.concatenate(
-        [features[sharp > 0.75 * sharp.max()] for features, sharp in map(_features, photos)]
-    )
+    rows = np.concatenate([features[sharp > 0.75 * sharp.max()] for features, sharp in map(_features, photos)])
     rows = rows[np.isfinite(rows).all(1)]
     return rows.mean(0), np.cov(rows, rowvar=False)
 
@@ -45,18 +41,14 @@ def niqe(plane: np.ndarray, pristine: Pristine) -> float:
     if len(whole) < 2:
         return np.nan
     difference = pristine[0] - np.nanmean(rows, 0)
-    return float(
-        np.sqrt(difference @ np.linalg.pinv((pristine[1] + np.cov(whole, rowvar=False)) / 2) @ difference)
-    )
+    return float(np.sqrt(difference @ np.linalg.pinv((pristine[1] + np.cov(whole, rowvar=False)) / 2) @ difference))
 
 
 def _features(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """36 features and a sharpness for each block."""
     height, width = plane.shape[:2]
     if (height // BLOCK) * (width // BLOCK) < 2:
-        raise LowlightError(
-            f"NIQE needs at least {BLOCK} x {2 * BLOCK} pixels, but the image is {height} x {width}."
-        )
+        raise LowlightError(f"NIQE needs at least {BLOCK} x {2 * BLOCK} pixels, but the image is {height} x {width}.")
     luma = to_grey(plane[: height // BLOCK * BLOCK, : width // BLOCK * BLOCK])[..., 0].astype(np.float64)
     luma = np.rint(luma * 219 + 16 if plane.shape[-1] == 3 else luma * 255)  # colour goes to video-range Y
     fine, sharpness = _at_scale(luma, BLOCK)
@@ -92,9 +84,7 @@ def _fit_aggd(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     with np.errstate(divide="ignore", invalid="ignore"):
         left, right = (np.sqrt((squares * side).sum(1) / side.sum(1)) for side in (values < 0, values > 0))
         skew = left / right
-        ratio = (
-            np.abs(values).mean(1) ** 2 / squares.mean(1) * (skew**3 + 1) * (skew + 1) / (skew**2 + 1) ** 2
-        )
+        ratio = np.abs(values).mean(1) ** 2 / squares.mean(1) * (skew**3 + 1) * (skew + 1) / (skew**2 + 1) ** 2
     shape = np.interp(ratio, *_moment_ratios())
     scale = np.sqrt(special.gamma(1 / shape) / special.gamma(3 / shape))
     return shape, left * scale, right * scale

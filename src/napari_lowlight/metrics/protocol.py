@@ -63,9 +63,7 @@ def _values(image: Any, layout: Layout) -> list[np.ndarray]:
     if isinstance(image, np.ndarray) and layout.colours == layout.samples:
         parts = [image]
     else:
-        parts = [
-            part for channel in range(layout.length("C")) for part in surveyed_parts(image, layout, channel)
-        ]
+        parts = [part for channel in range(layout.length("C")) for part in surveyed_parts(image, layout, channel)]
     parts = [part[np.isfinite(part)] if part.dtype.kind == "f" else part for part in parts]
     return [part for part in parts if part.size] or [np.zeros(1)]
 

@@ -74,7 +74,7 @@ class Network(nn.Module):
     align: int  # tile origins are multiples of this
     stride: int  # tile sides are multiples of this
     halo: int  # the context that a tile needs on each side
-    tile: int = 768  # the fastest tile on a CPU
+    tile: int = 1024  # the fastest tile on a CPU
     config: dict[str, Any]
 
     def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:

@@ -77,22 +77,22 @@ class PCFormerLayer(nn.Module):
         if shift or height % WINDOW or width % WINDOW:
             qkv = F.pad(qkv, (0, 0, shift, -(width + shift) % WINDOW, shift, -(height + shift) % WINDOW))
         rows, columns = qkv.shape[1] // WINDOW, qkv.shape[2] // WINDOW
-        windows = qkv.view(count, rows, WINDOW, columns, WINDOW, 3, self.heads, -1).permute(
-            5, 0, 1, 3, 6, 2, 4, 7
-        )
+        windows = qkv.view(count, rows, WINDOW, columns, WINDOW, 3, self.heads, -1).permute(5, 0, 1, 3, 6, 2, 4, 7)
         query, key, value = windows.reshape(3, count * rows * columns, self.heads, WINDOW**2, -1).unbind()
         bias = self.bias.index_select(1, self.offset).view(1, -1, WINDOW**2, WINDOW**2).to(query.dtype)
-        if (
-            bias.requires_grad and bias.is_cpu
-        ):  # the fused kernel has no gradient for the bias, and its fallback is slow
-            mixed = ((query * query.shape[-1] ** -0.5) @ key.mT).add_(bias).softmax(-1) @ value
-        else:
-            mixed = F.scaled_dot_product_attention(query, key, value, bias)
-        mixed = mixed.reshape(count, rows, columns, self.heads, WINDOW, WINDOW, -1).permute(
-            0, 1, 4, 2, 5, 3, 6
-        )
+        mixed = _attention(query, key, value, bias)
+        mixed = mixed.reshape(count, rows, columns, self.heads, WINDOW, WINDOW, -1).permute(0, 1, 4, 2, 5, 3, 6)
         mixed = mixed.reshape(count, rows * WINDOW, columns * WINDOW, -1)
         return mixed[:, shift : shift + height, shift : shift + width]
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    if not query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value, bias)
+    # On a CPU the fused kernel is slow for windows this small. Groups of them stay in the cache.
+    scaled, step = query * query.shape[-1] ** -0.5, 512 // query.shape[1]
+    groups = zip(scaled.split(step), key.split(step), value.split(step), strict=True)
+    return torch.cat([(q @ k.mT).add_(bias).softmax(-1) @ v for q, k, v in groups])
 
 
 class Stage(nn.Sequential):

@@ -34,9 +34,7 @@ def locate(name_or_path: str | os.PathLike[str]) -> Path:
         if path.is_file():
             return path
     known = ", ".join(list_models())
-    raise LowlightError(
-        f"Unknown model {os.fspath(name_or_path)!r}: choose from {known}, or give a model file."
-    )
+    raise LowlightError(f"Unknown model {os.fspath(name_or_path)!r}: choose from {known}, or give a model file.")
 
 
 def checkpoint_of(model_file: Path) -> Path:

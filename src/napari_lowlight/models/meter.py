@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from .base import mean_of
 
-FEATURES = 22
+FEATURES = 45
 WELL_LIT = 0.41
-_DARKEST, _BRIGHTEST = 0.25, 0.65
-_RIDGE = 0.5
+_REACH = 0.2  # how far from the average a scene may be judged
+_SAME_TASTE = 0.03  # references this near to the usual level do not move it
+_RIDGE = 0.2
 _SCENES_FOR_A_REFIT, _MOST_ANCHORS = 100, 1000
 
 
@@ -25,7 +26,7 @@ class Meter(nn.Module):
     centre: Tensor
     spread: Tensor
     average: Tensor
-    ceiling: Tensor
+    when_clean: Tensor
 
     def __init__(self, anchors: int = 1) -> None:
         super().__init__()
@@ -34,15 +35,16 @@ class Meter(nn.Module):
         self.register_buffer("centre", torch.zeros(FEATURES))
         self.register_buffer("spread", torch.ones(FEATURES))
         self.register_buffer("average", torch.tensor(0.45))
-        self.register_buffer("ceiling", torch.tensor(WELL_LIT))
+        self.register_buffer("when_clean", torch.tensor(WELL_LIT))
 
     def forward(self, thumbnail: Tensor, grain: Tensor) -> Tensor:
         """The exposure for each scene, never below its own. `grain` is its noise over its mean."""
         own = mean_of(thumbnail).flatten()
-        wanted = self._estimate(thumbnail).clamp(_DARKEST, float(self.ceiling) + _BRIGHTEST - WELL_LIT)
+        wanted = self.average + self._deviation(thumbnail).clamp(-_REACH, _REACH)
+        wanted = wanted + 0.04 * _ramp(own, 0.12, 0.35)  # makes up for the highlights that are rolled off
         # A clean picture at WELL_LIT is left alone, so its darker versions may not end above that.
-        # Only a noisy one, which was starved of light, is taken further.
-        wanted = torch.lerp(torch.minimum(wanted, self.ceiling), wanted, _ramp(grain, 0.005, 0.02))
+        # Only a noisy one, which was starved of light, gets the estimate.
+        wanted = torch.lerp(self.when_clean, wanted, _ramp(grain, 0.008, 0.018))
         lift = (wanted * signal_share(thumbnail) - own).clamp(min=0)
         return (own + lift * _structure(thumbnail)).view(-1, 1, 1, 1)
 
@@ -50,11 +52,12 @@ class Meter(nn.Module):
         """Learn from dark scenes and their wanted means. A few scenes only shift the level."""
         wanted = exposures.flatten() / signal_share(thumbnails).clamp(min=0.5)
         if len(wanted) < _SCENES_FOR_A_REFIT:
-            errors = wanted - self._estimate(thumbnails)
+            errors = wanted - self.average - self._deviation(thumbnails)
             doubt = errors.std() / len(errors) ** 0.5 if len(errors) > 1 else 0.05
             shift = F.softshrink(errors.mean(), float(doubt))
             self.average = self.average + shift
-            self.ceiling = torch.maximum(self.ceiling, wanted.mean() - doubt)
+            offset = wanted.mean() - self.when_clean
+            self.when_clean = self.when_clean + F.softshrink(offset, float(doubt) + _SAME_TASTE)
             return
         step = -(-len(wanted) // _MOST_ANCHORS)
         features, wanted = _features(thumbnails[::step]), wanted[::step]
@@ -63,18 +66,17 @@ class Meter(nn.Module):
         gram = _kernel(self.anchors, self.anchors) + _RIDGE * torch.eye(len(wanted))
         self.weights = torch.linalg.solve(gram, wanted - self.average)
 
-    def _estimate(self, thumbnail: Tensor) -> Tensor:
-        return (
-            self.average
-            + _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
-        )
+    def _deviation(self, thumbnail: Tensor) -> Tensor:
+        return _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
 
 
 def signal_share(thumbnail: Tensor) -> Tensor:
     """How much of the frame is more than night sky or empty canvas."""
     cells = thumbnail.amax(1).flatten(1)
     bright = cells.topk(cells.shape[1] // 20).values[:, -1:]
-    return _ramp(cells / (torch.maximum(bright, cells.mean(1, keepdim=True)) + 1e-6), 0.015, 0.05).mean(1)
+    bright = torch.maximum(bright, cells.mean(1, keepdim=True)) + 1e-6
+    share = _ramp(cells / bright, 0.015, 0.05).mean(1)
+    return (share * (1 + 0.35 * _ramp(share, 0.55, 0.7))).clamp(max=1)  # deep shadows are part of any scene
 
 
 def _structure(thumbnail: Tensor) -> Tensor:
@@ -88,34 +90,38 @@ def _structure(thumbnail: Tensor) -> Tensor:
 
 
 def _features(thumbnail: Tensor) -> Tensor:
+    """The histogram, colour, layout and edges of a scene, all relative to its mean."""
     relative = thumbnail / (mean_of(thumbnail) + 1e-6)
     grey, peak = relative.mean(1), relative.amax(1)
     log_grey = (grey + 0.05).log()
 
     def quantiles(cells: Tensor, *shares: float) -> Tensor:
         ordered = torch.from_numpy(np.sort(cells.flatten(1).numpy()))
-        return (ordered[:, [int(share * ordered.shape[1]) for share in shares]] + 0.05).log()
+        return ordered[:, [int(share * ordered.shape[1]) for share in shares]]
 
-    def contrast(lag: int) -> Tensor:
+    def steps(lag: int) -> list[Tensor]:
         down, across = log_grey[:, lag:] - log_grey[:, :-lag], log_grey[..., lag:] - log_grey[..., :-lag]
-        return down.abs().mean((1, 2)) + across.abs().mean((1, 2))
+        return [down.abs(), across.abs()]
 
+    contrasts = [down.mean((1, 2)) + across.mean((1, 2)) for down, across in (steps(1), steps(4))]
     saturation, middle = (peak - relative.amin(1)).mean((1, 2)), grey[:, 16:48, 16:48].mean((1, 2))
     return torch.cat(
         [
-            quantiles(grey, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998),
-            quantiles(peak, 0.1, 0.5, 0.9, 0.98, 0.998),
+            quantiles(log_grey, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998),
+            (quantiles(peak, 0.1, 0.5, 0.9, 0.98, 0.998) + 0.05).log(),
             relative.mean((2, 3))[:, ::2],
+            F.adaptive_avg_pool2d((relative[:, ::2] + 0.05).log() - log_grey[:, None], 2).flatten(1),
             F.adaptive_avg_pool1d(grey.mean(2), 3),
-            torch.stack([saturation, middle, contrast(1), contrast(4)], 1),
+            F.adaptive_avg_pool2d(log_grey, 3).flatten(1),
+            *(quantiles(edges, 0.25, 0.5, 0.9) for edges in steps(1)),
+            torch.stack([saturation, middle, *contrasts], 1),
         ],
         1,
     )
 
 
 def _kernel(a: Tensor, b: Tensor) -> Tensor:
-    distance = torch.cdist(a, b).square() / FEATURES
-    return (-0.3 * distance).exp()
+    return (-0.15 * torch.cdist(a, b).square() / FEATURES).exp()
 
 
 def _ramp(values: Tensor, start: float, end: float) -> Tensor:

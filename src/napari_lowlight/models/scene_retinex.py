@@ -28,9 +28,7 @@ class SceneIllumination(nn.Module):
         fine = self.fine(self.embed(channels_last(torch.cat([((thumbnail + FLOOR) / mean).log(), level], 1))))
         coarse = self.coarse(self.down(fine))
         lift = lift_to(thumbnail, exposure).log()
-        wish = self.request(
-            torch.cat([coarse.mean((2, 3)), lift.flatten(1) / 2, exposure.flatten(1) * 4 - 2], 1)
-        )
+        wish = self.request(torch.cat([coarse.mean((2, 3)), lift.flatten(1) / 2, exposure.flatten(1) * 4 - 2], 1))
         context = F.interpolate(coarse, scale_factor=2.0, mode="bilinear")
         features = self.relight(fine + context + wish[..., None, None])
         return lift + F.interpolate(self.gain(features).float(), THUMBNAIL, mode="bilinear"), features
@@ -46,9 +44,7 @@ class SceneRetinex(Network):
         super().__init__()
         self.config = {"widths": list(widths), "scene_width": scene_width}
         self.illumination = SceneIllumination(scene_width)
-        self.reflectance = nn.ModuleList(
-            nn.Sequential(halve(a, b), ConvPair(b)) for a, b in pairwise((4, *widths))
-        )
+        self.reflectance = nn.ModuleList(nn.Sequential(halve(a, b), ConvPair(b)) for a, b in pairwise((4, *widths)))
         self.modulate = nn.ModuleList(zeroed(conv(scene_width, 2 * width, 1)) for width in widths[1:])
         self.up = nn.ModuleList(conv(b, a, 1) for a, b in pairwise(widths))
         self.synthesis = nn.ModuleList(ConvPair(width) for width in widths[:-1])
@@ -65,7 +61,7 @@ class SceneRetinex(Network):
 
     def encode(self, tile: Tensor, scene: Scene, region: Region) -> list[Tensor]:
         log_light = region.sample(scene["log_light"])
-        ratio = (tile * (-log_light).exp()).log1p()
+        ratio = (tile * (-log_light).exp() + 1).log()  # log1p is several times slower
         features = torch.stack([*(ratio * 2 - 1).unbind(1), log_light[:, 0] / 2 + 1], -1).permute(0, 3, 1, 2)
         encoded = [ratio]
         for stage in self.reflectance:
@@ -76,9 +72,7 @@ class SceneRetinex(Network):
     def decode(self, encoded: list[Tensor], scene: Scene, region: Region) -> Tensor:
         ratio, *skips, features = encoded
         for level in reversed(range(len(skips))):
-            scale, shift = (
-                region.sample_features(scene[f"{name}{level}"], 4 << level) for name in ("scale", "shift")
-            )
+            scale, shift = (region.sample_features(scene[f"{name}{level}"], 4 << level) for name in ("scale", "shift"))
             features = double(self.up[level](torch.addcmul(shift, features, scale)))
             features = self.synthesis[level](features.add_(skips[level]))
         correction = F.pixel_shuffle(self.head(features).contiguous(), 2)

@@ -47,9 +47,7 @@ class PCFormer(Network):
         self.stem = conv(6, stem)
         self.to_half = nn.Sequential(halve(stem, 2 * stem), block(2 * stem))
         self.to_quarter, self.to_eighth = halve(2 * stem, width), halve(width, width)
-        self.stages = nn.ModuleList(
-            Stage(width, *sizes) for sizes in zip(heads, depths, _MLP_RATIOS, strict=True)
-        )
+        self.stages = nn.ModuleList(Stage(width, *sizes) for sizes in zip(heads, depths, _MLP_RATIOS, strict=True))
         self.up = nn.ModuleList([conv(width, width, 1), conv(width, 2 * stem, 1), conv(2 * stem, stem, 1)])
         self.refine = block(2 * stem)
         self.head = nn.Sequential(block(stem), zeroed(conv(stem, 3)))
@@ -68,9 +66,7 @@ class PCFormer(Network):
     def generate(self, levelled: Tensor, features: list[Tensor]) -> Tensor:
         """The paper's decoder, as a correction to the levelled input."""
         current = self.stages[2](features[-1])
-        for up, skip, after in zip(
-            self.up, features[-2::-1], (self.stages[3], self.refine, self.head), strict=True
-        ):
+        for up, skip, after in zip(self.up, features[-2::-1], (self.stages[3], self.refine, self.head), strict=True):
             current = double(up(current))
             current = after(current + skip if self.skips else current)
         return levelled + current.to(torch.float32).contiguous()

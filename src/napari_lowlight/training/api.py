@@ -121,18 +121,14 @@ def training_job(
     if output is not None:
         check_writable(output)
     try:
-        lows, normals = (
-            paired_sources(low, normal) if kind.paired else (sources(low, "low"), sources(normal, "normal"))
-        )
+        lows, normals = paired_sources(low, normal) if kind.paired else (sources(low, "low"), sources(normal, "normal"))
         for source in (*lows, *normals):
             if output is not None and isinstance(source.content, Path):
                 refuse_overwrite(source.content, output)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(config.seed)
             start = (
-                Model.unpack(part_of("model", saved[0]), saved[1]["model"])
-                if saved
-                else _start(config, init, lows[0])
+                Model.unpack(part_of("model", saved[0]), saved[1]["model"]) if saved else _start(config, init, lows[0])
             )
         data, held_out = yield from _load(config, start.linear, lows, normals, photos, validation)
         with torch.random.fork_rng(devices=[]):
@@ -177,14 +173,10 @@ def _start(config: Config, init: Any, example: Source) -> Model:
         bundled = "fluorescence" if linear else "photo"
     model = load_model(init or config.init or bundled)
     if not isinstance(model.network, kind.trains):
-        raise LowlightError(
-            f"The recipe {config.recipe!r} cannot train {model.card.name!r}, which is another network."
-        )
+        raise LowlightError(f"The recipe {config.recipe!r} cannot train {model.card.name!r}, which is another network.")
     for name, wanted in architecture.items():
         if not np.array_equal(model.network.config[name], wanted):
-            raise LowlightError(
-                f"{model.card.name!r} was not built with {name}={wanted!r}; use init='scratch'."
-            )
+            raise LowlightError(f"{model.card.name!r} was not built with {name}={wanted!r}; use init='scratch'.")
     return model if linear is None else replace(model, linear=linear)
 
 

@@ -85,7 +85,9 @@ _RFR_BASE = {**_FROM_SCRATCH, "steps": 11_700, "crop": 128, "decomposition_share
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "supervised": {
-        "photo-base": {**_FROM_SCRATCH, "steps": 48_700, "crop": 320, "darkened_share": 0.38, "fluorescence_share": 0.06},
+        "photo-base": {
+            **_FROM_SCRATCH, "steps": 48_700, "crop": 320, "darkened_share": 0.38, "fluorescence_share": 0.06,
+        },
         "photo": {"steps": 9000, "batch": 8, "crop": 160, "rate": 4e-4, "darkened_share": 0.4},
         "fluorescence": {
             "init": "photo", "linear": True, "steps": 11_000, "batch": 24, "crop": 256, "rate": 1e-3,
@@ -110,9 +112,7 @@ def make_config(recipe: str, preset: str | None = None, **options: Any) -> Confi
     if recipe not in CONFIGS:
         raise LowlightError(f"Unknown recipe {recipe!r}: choose from {', '.join(CONFIGS)}.")
     if preset is not None and preset not in PRESETS[recipe]:
-        raise LowlightError(
-            f"Unknown preset {preset!r} for {recipe}: choose from {', '.join(PRESETS[recipe])}."
-        )
+        raise LowlightError(f"Unknown preset {preset!r} for {recipe}: choose from {', '.join(PRESETS[recipe])}.")
     values = dict(PRESETS[recipe][preset]) if preset else {}
     options = {name: value for name, value in options.items() if value is not None}
     lengths = {"steps", "minutes", "epochs"}
@@ -125,6 +125,4 @@ def make_config(recipe: str, preset: str | None = None, **options: Any) -> Confi
     except ValidationError as error:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].lower()
-        raise LowlightError(
-            f"Bad setting {first['loc'][0]}={first['input']!r} for {recipe}: {problem}."
-        ) from None
+        raise LowlightError(f"Bad setting {first['loc'][0]}={first['input']!r} for {recipe}: {problem}.") from None

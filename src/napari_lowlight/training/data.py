@@ -64,9 +64,7 @@ class Frame:
         rows = slice(self.top + box[0].start, self.top + min(box[0].stop, self.size[0]))
         pixels = self.layout.read(self.source.open()[0], self.index, (rows, box[1]))
         unit, gaps = to_unit(pixels[None, ..., : self.layout.colours], self.levels)
-        return bounded(unit, self.linear)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(
-            0
-        ).numpy()
+        return bounded(unit, self.linear)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(0).numpy()
 
 
 def sources(images: Any, role: str) -> list[Source]:
@@ -80,11 +78,7 @@ def sources(images: Any, role: str) -> list[Source]:
     found = []
     for number, item in enumerate(images):
         listed = sources(item, role)
-        found += (
-            listed
-            if isinstance(item, str | os.PathLike)
-            else [replace(listed[0], name=f"{role} image {number}")]
-        )
+        found += listed if isinstance(item, str | os.PathLike) else [replace(listed[0], name=f"{role} image {number}")]
     return found
 
 
@@ -126,14 +120,10 @@ def load_pairs(
     for low, normal in zip(lows, normals, strict=True):
         a, b = low.open()[1], normal.open()[1]
         if (a.size, a.stack_shape) != (b.size, b.stack_shape):
-            raise LowlightError(
-                f"A pair differs in size: {low.name} is {a.shape} and {normal.name} is {b.shape}."
-            )
+            raise LowlightError(f"A pair differs in size: {low.name} is {a.shape} and {normal.name} is {b.shape}.")
         dark = yield from _frames(low, linear, in_range)
         bright = yield from _frames(normal, linear, in_range, a.axes if a.shape == b.shape else None)
-        found += [
-            (x, _in_units_of(y, x) if linear else y) for x, y in zip(dark, bright, strict=True) if x and y
-        ]
+        found += [(x, _in_units_of(y, x) if linear else y) for x, y in zip(dark, bright, strict=True) if x and y]
     return _usable(found)
 
 
@@ -158,9 +148,7 @@ def hold_out(items: list[Any], seed: int) -> tuple[list[Any], list[Any]]:
     if len(items) == 1:
         height, width = items[0][0].size
         cut = max(1, height * 3 // 4)
-        strip = tuple(
-            replace(frame, top=cut % height, size=(max(height - cut, 1), width)) for frame in items[0]
-        )
+        strip = tuple(replace(frame, top=cut % height, size=(max(height - cut, 1), width)) for frame in items[0])
         return [tuple(replace(frame, size=(cut, width)) for frame in items[0])], [strip]
     owners = [item[0].source.name for item in items]
     groups: list[Any] = owners if len(set(owners)) > 1 else list(range(len(items)))

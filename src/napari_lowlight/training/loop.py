@@ -53,14 +53,10 @@ class Trainer:
             validation,
             checkpoint,
         )
-        self.model = replace(
-            model, network=copy.deepcopy(recipe.network).requires_grad_(False)
-        )  # the average
+        self.model = replace(model, network=copy.deepcopy(recipe.network).requires_grad_(False))  # the average
         self.optimizers = make_optimizers(recipe, self.config)
         self.state = State()
-        by_epochs = self.config.epochs and math.ceil(
-            self.config.epochs * len(recipe.data.pairs) / self.config.batch
-        )
+        by_epochs = self.config.epochs and math.ceil(self.config.epochs * len(recipe.data.pairs) / self.config.batch)
         self.steps = self.config.steps or by_epochs or math.inf
 
     @property
@@ -116,9 +112,7 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = self.recipe.rate(fraction) * warm_up
             optimizer.step()
         with torch.no_grad():
-            for kept, current in zip(
-                self.model.network.parameters(), self.recipe.network.parameters(), strict=True
-            ):
+            for kept, current in zip(self.model.network.parameters(), self.recipe.network.parameters(), strict=True):
                 kept.lerp_(current, max(1e-3, 8 / (step + 8)))
         return {name: term.item() for name, term in terms.items()}
 
@@ -142,9 +136,7 @@ class Trainer:
             for index, slots in optimizer.state_dict()["state"].items():
                 tensors |= _prefixed(f"optimizer.{number}.{index}", slots)
         header = {"model": model, "config": self.config.model_dump(), "state": asdict(self.state)}
-        write_tensors(
-            self.checkpoint, tensors, {**header, "kind": "checkpoint", "frames": self._frame_counts()}
-        )
+        write_tensors(self.checkpoint, tensors, {**header, "kind": "checkpoint", "frames": self._frame_counts()})
 
     def restore(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
         if header["frames"] != self._frame_counts():
@@ -166,11 +158,7 @@ class Trainer:
 
 
 def part_of(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(f"{prefix}."): value
-        for name, value in tensors.items()
-        if name.startswith(f"{prefix}.")
-    }
+    return {name.removeprefix(f"{prefix}."): value for name, value in tensors.items() if name.startswith(f"{prefix}.")}
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -24,9 +24,7 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
     local = rows @ (torch.cat([a, b, a * a + b * b, a * b], 1) @ columns.T)
     mean_a, mean_b, squares, product = local.chunk(4, 1)
     cross, power = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    similarity = (
-        (2 * cross + 1e-4) * (2 * (product - cross) + 9e-4) / ((power + 1e-4) * (squares - power + 9e-4))
-    )
+    similarity = (2 * cross + 1e-4) * (2 * (product - cross) + 9e-4) / ((power + 1e-4) * (squares - power + 9e-4))
     return similarity.mean((1, 2, 3))
 
 
@@ -44,26 +42,20 @@ def unbiased_error(output: Tensor, target: Tensor) -> Tensor:
 def pairwise_ssim(images: Tensor) -> Tensor:
     """The similarity of every image to every other: omega in RFR eq. 6."""
     count = len(images)
-    return (
-        ssim(images.repeat_interleave(count, 0), images.repeat(count, 1, 1, 1)).view(count, count).clamp(0, 1)
-    )
+    return ssim(images.repeat_interleave(count, 0), images.repeat(count, 1, 1, 1)).view(count, count).clamp(0, 1)
 
 
 def wnt_xent(low: Tensor, normal: Tensor, similarity: Tensor | None, temperature: float) -> Tensor:
     """RFR eq. 6. Negatives that show the same scene count less; without `similarity` this is NT-Xent."""
     low, normal = F.normalize(low.flatten(1)), F.normalize(normal.flatten(1))
     logits = (2 * low @ normal.T - 2) / temperature  # minus the squared distance
-    weighted = (
-        logits if similarity is None else logits + (1 - similarity).fill_diagonal_(1).clamp(min=1e-9).log()
-    )
+    weighted = logits if similarity is None else logits + (1 - similarity).fill_diagonal_(1).clamp(min=1e-9).log()
     return (weighted.logsumexp(1) - logits.diagonal()).mean()
 
 
 def distillation(student: Sequence[Tensor], teacher: Sequence[Tensor]) -> Tensor:
     """The first term of RFR eq. 7. The teacher learns from the reconstruction alone."""
-    return torch.stack(
-        [F.mse_loss(s.float(), t.detach().float()) for s, t in zip(student, teacher, strict=True)]
-    ).sum()
+    return torch.stack([F.mse_loss(s.float(), t.detach().float()) for s, t in zip(student, teacher, strict=True)]).sum()
 
 
 def progressive_mix(low: Tensor, normal: Tensor, fraction: float) -> Tensor:

@@ -23,28 +23,20 @@ class Muon(torch.optim.Optimizer):
         for weight in group["params"]:
             if weight.grad is None:
                 continue
-            momentum = (
-                self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.05)
-            )
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.05)
             update = _orthogonalised(weight.grad.lerp(momentum, 0.95).flatten(1))
             size = 0.2 * max(update.shape) ** 0.5 * group["lr"]
-            weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
-                update.reshape(weight.shape), alpha=size
-            )
+            weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(weight.shape), alpha=size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """Five Newton-Schulz steps bring every singular value near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(
-        torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32
-    )
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
     return matrix
 
 

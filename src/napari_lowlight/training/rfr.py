@@ -53,20 +53,11 @@ class RFRRecipe(Recipe):
         scene = batch.scene(network)
         low, normal = network.level(batch.low, scene), batch.normal / scene["final_gain"] * WORKING_LEVEL
         with mixed_precision(self.device):
-            student = network.reflectance(
-                losses.progressive_mix(low, normal, fraction) if config.progressive else low
-            )
+            student = network.reflectance(losses.progressive_mix(low, normal, fraction) if config.progressive else low)
             teacher = self.normal_branch(normal)
-            output = (
-                network.synthesis(teacher if distil else student, network.illumination(low))
-                * scene["final_gain"]
-            )
+            output = network.synthesis(teacher if distil else student, network.illumination(low)) * scene["final_gain"]
         if distil:
-            return output, {
-                "distillation": config.decomposition_weight * losses.distillation(student, teacher)
-            }
-        similarity = (
-            losses.pairwise_ssim(F.avg_pool2d(batch.normal, 2)) if config.weighted_negatives else None
-        )
+            return output, {"distillation": config.decomposition_weight * losses.distillation(student, teacher)}
+        similarity = losses.pairwise_ssim(F.avg_pool2d(batch.normal, 2)) if config.weighted_negatives else None
         contrast = losses.wnt_xent(student[-1].float(), teacher[-1].float(), similarity, config.temperature)
         return output, {"contrast": config.decomposition_weight * contrast}

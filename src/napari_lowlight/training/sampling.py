@@ -46,7 +46,7 @@ class Batch:
 
 
 def real_sample(items: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, vary: bool = False) -> Sample:
-    frames = items[rng.integers(len(items))]
+    frames = items[int(rng.integers(len(items)))]
     place = _random_place(frames[0].size, crop, rng)
     box = slice(place.top, place.top + crop), slice(place.left, place.left + crop)
     (low, low_gaps), (normal, normal_gaps) = frames[0].read(box), frames[-1].read(box)
@@ -59,20 +59,16 @@ def real_sample(items: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, v
     return _turned(_relit(sample, rng) if vary else sample, rng)
 
 
-def simulated_sample(
-    photos: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, simulate: Simulation
-) -> Sample:
+def simulated_sample(photos: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, simulate: Simulation) -> Sample:
     side = crop * 3 // 2
-    pair = np.stack(simulate(_random_view(photos[rng.integers(len(photos))][-1], side, rng), rng))
+    pair = np.stack(simulate(_random_view(photos[int(rng.integers(len(photos)))][-1], side, rng), rng))
     place = _random_place((side, side), crop, rng)
     # Thumbnail cells span more pixels in a large image, so the frame becomes the corner of a mirrored mosaic.
     repeats = int(rng.choice([1, 1, 1, 2, 2, 4, 8]))
     corner = F.adaptive_avg_pool2d(torch.from_numpy(pair), THUMBNAIL // repeats).numpy()
     thumbnails = np.pad(corner, [(0, 0), (0, 0), *[(0, THUMBNAIL - corner.shape[-1])] * 2], "symmetric")
     crops = pair[..., place.top : place.top + crop, place.left : place.left + crop]
-    return _turned(
-        Sample(crops, thumbnails, place._replace(height=side * repeats, width=side * repeats)), rng
-    )
+    return _turned(Sample(crops, thumbnails, place._replace(height=side * repeats, width=side * repeats)), rng)
 
 
 def _random_place(size: tuple[int, int], crop: int, rng: Generator) -> Place:
@@ -84,11 +80,7 @@ def _random_view(frame: Frame, side: int, rng: Generator) -> np.ndarray:
     window = min(int(side * 2 ** rng.uniform(0, 1.5)), *frame.size)
     place = _random_place(frame.size, window, rng)
     pixels, _ = frame.read((slice(place.top, place.top + window), slice(place.left, place.left + window)))
-    return (
-        F.interpolate(torch.from_numpy(pixels)[None], side, mode="bicubic", antialias=True)[0]
-        .clamp(0, 1)
-        .numpy()
-    )
+    return F.interpolate(torch.from_numpy(pixels)[None], side, mode="bicubic", antialias=True)[0].clamp(0, 1).numpy()
 
 
 def _turned(sample: Sample, rng: Generator) -> Sample:

@@ -36,9 +36,7 @@ def darkened(photo: np.ndarray, rng: Generator) -> Pair:
     normal = _varied(to_grey(photo) if grey else photo, rng)
     if rng.random() < 0.12:
         return normal, normal
-    camera = _Camera(
-        1 + rng.uniform(0, 0.3) * (rng.random() < 0.6), rng.uniform(0.4, 0.92) * (rng.random() < 0.7)
-    )
+    camera = _Camera(1 + rng.uniform(0, 0.3) * (rng.random() < 0.6), rng.uniform(0.4, 0.92) * (rng.random() < 0.7))
     scene = camera.scene_of(normal)
     if rng.random() < 0.4:  # photos in collections are graded; straight from a camera they are harsher
         level = float(scene.mean()) + 1e-6
@@ -70,9 +68,7 @@ def _varied(photo: np.ndarray, rng: Generator) -> np.ndarray:
         photo = photo + (photo.mean((1, 2), keepdims=True) - photo) * rng.uniform(0.6, 1)
     if rng.random() < 0.15:
         shapes = _field(photo.shape[1:], rng.uniform(20, 60), rng) + 2 * (photo.mean(0) - photo.mean())
-        photo = photo * np.clip(
-            (shapes - rng.uniform(-0.7, 0.6)) * rng.uniform(2, 30), rng.uniform(0, 0.04), 1
-        )
+        photo = photo * np.clip((shapes - rng.uniform(-0.7, 0.6)) * rng.uniform(2, 30), rng.uniform(0, 0.04), 1)
     if rng.random() < 0.1:
         photo = photo * rng.uniform(0.3, 1)
     return photo
@@ -83,18 +79,14 @@ def _with_sensor_noise(exposed: np.ndarray, grey: bool, rng: Generator) -> np.nd
     noise = _blur(rng.standard_normal(exposed.shape, np.float32), rng.uniform(0.2, 0.8))
     shared = noise.mean(0, keepdims=True)  # demosaicing spreads colour noise further than grey noise
     noise = shared if grey else shared + _blur(noise - shared, rng.uniform(0.2, 1.6) ** 2 / 1.6)
-    return exposed + noise * np.sqrt(exposed * photons + rng.uniform(0, 2.5) ** 2) / (
-        photons * float(noise.std())
-    )
+    return exposed + noise * np.sqrt(exposed * photons + rng.uniform(0, 2.5) ** 2) / (photons * float(noise.std()))
 
 
 def fluorescence(texture: np.ndarray, rng: Generator) -> Pair:
     """Cells, filaments and spots on a dark ground, counted in photons. Both images stay linear."""
     grey = texture.mean(0)
     shape = grey.shape
-    cells = (
-        np.tanh((_field(shape, rng.uniform(5, 30), rng) - rng.uniform(-0.5, 1.3)) * rng.uniform(1.5, 10)) + 1
-    ) / 2
+    cells = (np.tanh((_field(shape, rng.uniform(5, 30), rng) - rng.uniform(-0.5, 1.3)) * rng.uniform(1.5, 10)) + 1) / 2
     granules = np.exp(_field(shape, rng.uniform(0.8, 4), rng) * rng.uniform(0, 0.6))
     clean = cells * grey**2 * granules * rng.random() + 1e-4
     if rng.random() < 0.5:
@@ -116,8 +108,7 @@ def fluorescence(texture: np.ndarray, rng: Generator) -> Pair:
         noisy = np.rint(noisy * 255).clip(0) / 255
     scale = 2 ** -(rng.random() ** 2 * 2.5) / (np.ptp(noisy) + 1e-3)
     low, normal = (
-        ((image - noisy.min()) * scale).clip(0).astype(np.float32)[None].repeat(3, 0)
-        for image in (noisy, clean)
+        ((image - noisy.min()) * scale).clip(0).astype(np.float32)[None].repeat(3, 0) for image in (noisy, clean)
     )
     return low, normal
 

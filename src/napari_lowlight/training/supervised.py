@@ -33,9 +33,7 @@ class Supervised(Recipe):
             output, target = output / peak, batch.normal / peak
             structure = 0.05 * (1 - losses.ssim(output, target).mean())
             return {"reconstruction": losses.unbiased_error(output, target) + structure, "retinex": retinex}
-        output = (
-            output.clamp(max=1) + output.clamp(min=1).log()
-        )  # a clipped reference says little about how far
+        output = output.clamp(max=1) + output.clamp(min=1).log()  # a clipped reference says little about how far
         return {
             "reconstruction": losses.reconstruction(output, batch.normal, config.ssim_weight),
             "retinex": retinex,

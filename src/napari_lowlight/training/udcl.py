@@ -59,8 +59,7 @@ class UDCLRecipe(Recipe):
         super().__init__(network, config, data)
         self.critic = patch_gan()
         self.projections = nn.ModuleList(
-            nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, 256))
-            for width in network.feature_widths
+            nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, 256)) for width in network.feature_widths
         )
         needs_vgg = config.pixel_contrast_weight and config.warm_up_share < 1
         self.vgg = VGGFeatures(config.vgg, config.vgg_file) if needs_vgg else None
@@ -75,9 +74,7 @@ class UDCLRecipe(Recipe):
         warming_up = fraction < config.warm_up_share
         if config.darkened_identity_weight or warming_up:
             # Eq. 8 on artificially darkened normal images. Without it, nothing rewards removing noise.
-            samples = [
-                simulated_sample(self.data.photos, config.crop, rng, darkened) for _ in range(config.batch)
-            ]
+            samples = [simulated_sample(self.data.photos, config.crop, rng, darkened) for _ in range(config.batch)]
             batch = Batch.of(samples, self.device)
             restored = losses.reconstruction(self._restore(batch), batch.normal, config.ssim_weight)
             terms["darkened identity"] = config.darkened_identity_weight * restored
@@ -90,9 +87,7 @@ class UDCLRecipe(Recipe):
     def _paper_losses(self, rng: Generator) -> dict[str, Tensor]:
         config, network = self.config, self.network
         dark, lit = (
-            Batch.of(
-                [real_sample(frames, config.crop, rng) for _ in range(config.unpaired_batch)], self.device
-            )
+            Batch.of([real_sample(frames, config.crop, rng) for _ in range(config.unpaired_batch)], self.device)
             for frames in (self.data.pairs, self.data.photos)
         )
         levelled = network.level(dark.low, network.analyze(dark.low_thumbnail, mean_of(lit.normal_thumbnail)))
@@ -106,9 +101,7 @@ class UDCLRecipe(Recipe):
                 features = [self.vgg(image) for image in (enhanced, lit.normal, dark.low)]
             terms["pixel contrast"] = config.pixel_contrast_weight * losses.pixel_contrast(*features)
         if config.patch_contrast_weight:
-            terms["patch contrast"] = config.patch_contrast_weight * self._patch_contrast(
-                enhanced, source, rng
-            )
+            terms["patch contrast"] = config.patch_contrast_weight * self._patch_contrast(enhanced, source, rng)
         return terms
 
     def _adversarial(self, enhanced: Tensor, normal: Tensor) -> dict[str, Tensor]:
@@ -126,8 +119,6 @@ class UDCLRecipe(Recipe):
         # The full-resolution layer is left out: matching it rewards keeping the noise.
         for project, *pair in zip(self.projections, result[1:], source[1:], strict=True):
             places = torch.from_numpy(rng.permutation(pair[0][0, 0].numel())[:PLACES]).to(self.device)
-            queries, keys = (
-                project(F.instance_norm(layer.float()).flatten(2)[..., places].mT) for layer in pair
-            )
+            queries, keys = (project(F.instance_norm(layer.float()).flatten(2)[..., places].mT) for layer in pair)
             terms.append(losses.patch_nce(queries, keys))
         return torch.stack(terms).mean()

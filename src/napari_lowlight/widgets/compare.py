@@ -88,9 +88,7 @@ class Comparison:
         corner, far = np.array(viewer.layers.extent.world)[:, -2:]
         scale = max(far[0] - corner[0], 1e-9) / grid.shape[0]
         where = {"scale": (scale, scale), "translate": (corner[0], far[1] + 20 * scale)}
-        self.grid.show(
-            grid, where | {"rgb": True, "interpolation2d": "linear", "units": viewer.layers[0].units[-2:]}
-        )
+        self.grid.show(grid, where | {"rgb": True, "interpolation2d": "linear", "units": viewer.layers[0].units[-2:]})
         viewer.fit_to_view(layers=[self.grid.layer])
         self.show_ranking(trial)
         self._panel.table.show_rows(rows)

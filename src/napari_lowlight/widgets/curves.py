@@ -16,9 +16,7 @@ class Curves:
         self.native.setStyleSheet("background: transparent")
         self.native.setFixedHeight(220)
         self.loss = self._plot(0, "loss", pen="#3d8fd1")
-        self.psnr = self._plot(
-            1, "held-out dB", pen="#e08e0b", symbol="o", symbolSize=4, symbolBrush="#e08e0b"
-        )
+        self.psnr = self._plot(1, "held-out dB", pen="#e08e0b", symbol="o", symbolSize=4, symbolBrush="#e08e0b")
         self._points: dict[Any, list[tuple[int, float]]] = {self.loss: [], self.psnr: []}
 
     def add(self, curve: Any, step: int, value: float) -> None:

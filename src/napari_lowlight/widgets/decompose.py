@@ -37,15 +37,9 @@ class DecomposeWidget(SettingsPanel):
         super().__init__(viewer)
         self._last: _Decomposition | None = None
         self.mask = choice("mask", self._mask_choices, "A Labels or Shapes layer. Each keeps its own stops.")
-        self.stops = FloatSlider(
-            name="stops", value=1, min=-3, max=3, step=0.1, tooltip="One stop doubles the light."
-        )
-        self.feather = Slider(
-            name="feather", value=12, max=200, tooltip="The softness of the mask's edge, in pixels."
-        )
-        self.paint_button = button(
-            "Paint a mask", "Add a Labels layer to paint on.", self.guarded(self._paint)
-        )
+        self.stops = FloatSlider(name="stops", value=1, min=-3, max=3, step=0.1, tooltip="One stop doubles the light.")
+        self.feather = Slider(name="feather", value=12, max=200, tooltip="The softness of the mask's edge, in pixels.")
+        self.paint_button = button("Paint a mask", "Add a Labels layer to paint on.", self.guarded(self._paint))
         self.draw_button = button("Draw a shape", "Add a Shapes layer to draw on.", self.guarded(self._draw))
         self.recombine_button = button("Recombine", "Relight the masked part.", self.guarded(self._recombine))
         editing = row(self.paint_button, self.draw_button), form(self.mask, self.stops, self.feather)
@@ -129,15 +123,9 @@ class DecomposeWidget(SettingsPanel):
             to_source = np.linalg.inv(plane_placement(last.source, last.layout)["affine"])
             world = ([layer.data_to_world(point)[-2:] for point in shape] for shape in layer.data)
             shapes = [np.array(points) @ to_source[:2, :2].T + to_source[:2, 2] for points in world]
-            return (
-                Shapes(shapes, shape_type=layer.shape_type).to_labels(size) > 0
-                if shapes
-                else np.zeros(size, bool)
-            )
+            return Shapes(shapes, shape_type=layer.shape_type).to_labels(size) > 0 if shapes else np.zeros(size, bool)
         if tuple(layer.data.shape) != size:
-            raise LowlightError(
-                f"The mask has shape {layer.data.shape}, but a plane of the image has {size}."
-            )
+            raise LowlightError(f"The mask has shape {layer.data.shape}, but a plane of the image has {size}.")
         return np.asarray(layer.data) > 0
 
     def _recombine(self) -> None:
@@ -153,11 +141,7 @@ class DecomposeWidget(SettingsPanel):
                 return
             style = style_of(last.source, last.limits)
             last.recombined = add_result(self.viewer, last.source, result, "recombined", {}, **style)
-            self.viewer.layers.move(
-                len(self.viewer.layers) - 1, min(map(self.viewer.layers.index, self.mask.choices))
-            )
+            self.viewer.layers.move(len(self.viewer.layers) - 1, min(map(self.viewer.layers.index, self.mask.choices)))
             self.viewer.layers.selection.active = self.mask.value
 
-        self.start(
-            lambda: dodge_and_burn(last.parts, last.layout, edits, last.linear, last.source.dtype), show
-        )
+        self.start(lambda: dodge_and_burn(last.parts, last.layout, edits, last.linear, last.source.dtype), show)

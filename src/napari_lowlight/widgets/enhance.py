@@ -16,7 +16,7 @@ from ..images.containers import finest
 from ..inference.settings import Settings
 from ..progress import Job, Progress
 from .layers import add_result, data_of, field_of_view, guessed_axes, layout_of, style_of
-from .panel import button, form, row
+from .panel import FOLDER, button, form, row
 from .preview import PreviewLayer
 from .settings_panel import SettingsPanel
 
@@ -26,22 +26,16 @@ _SETTLE_MILLISECONDS = 80
 class EnhanceWidget(SettingsPanel):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__(viewer)
-        self.preview = CheckBox(
-            name="preview", text="live preview", tooltip="Enhance what is on screen as you adjust."
-        )
+        self.preview = CheckBox(name="preview", text="live preview", tooltip="Enhance what is on screen as you adjust.")
         self.wipe = FloatSlider(
             name="wipe", min=0, max=1, step=0.01, tooltip="Show the input to the left of this line."
         )
-        self.copy_button = button(
-            "Copy as Python", "Copy the call that gives this result.", self.guarded(self._copy)
-        )
+        self.copy_button = button("Copy as Python", "Copy the call that gives this result.", self.guarded(self._copy))
         self.folder = FileEdit(
-            name="folder", mode="d", tooltip="A folder of images and videos, with its subfolders."
+            name="folder", mode=FOLDER, tooltip="A folder of images and videos, with its subfolders."
         )
-        self.output = FileEdit(name="output", mode="d", tooltip="Where the results go.")
-        self.batch_button = button(
-            "Enhance folder", "Run it again to resume.", self.guarded(self._run_folder)
-        )
+        self.output = FileEdit(name="output", mode=FOLDER, tooltip="Where the results go.")
+        self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
         self.lay_out(
             self.main,
             form(self.preview, self.wipe),
@@ -99,7 +93,8 @@ class EnhanceWidget(SettingsPanel):
         if settings.axes == Layout.of(finest(data_of(layer))).axes:
             settings = replace(settings, axes=None)
         options = "".join(f", {name}={value!r}" for name, value in settings.changed().items())
-        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance(viewer.layers[{layer.name!r}].data{options})"
+        image = f"viewer.layers[{layer.name!r}].data"
+        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{options})"
 
     def inspect(self, settings: Settings) -> None:
         if not self.preview.value:
@@ -189,9 +184,7 @@ class EnhanceWidget(SettingsPanel):
         if not (self.folder.line_edit.value and self.output.line_edit.value):
             raise LowlightError("Choose a folder of images and a folder for the results.")
         settings, layer = self.settings(), self.layer.value
-        if layer is not None and settings.axes == guessed_axes(
-            layer
-        ):  # the guess was about the layer, not the files
+        if layer is not None and settings.axes == guessed_axes(layer):  # the guess was about the layer, not the files
             settings = replace(settings, axes=None)
 
         def job() -> Job[Any]:

@@ -82,9 +82,7 @@ def field_of_view(viewer: Any, layer: Any, axes: str | None, level: int) -> tupl
     point = np.clip(np.rint(point), 0, np.subtract(layout.shape[: layer.ndim], 1)).astype(int)
     index = tuple(int(at) for letter, at in zip(letters, point, strict=True) if letter not in "YXS")
     first, last = (layer.corner_pixels + np.array([[0], [1]])) * (factors[layer.data_level] / factors[level])
-    spans = [
-        (int(first[at]), min(int(np.ceil(last[at])), layout.shape[at])) for at in map(letters.find, "YX")
-    ]
+    spans = [(int(first[at]), min(int(np.ceil(last[at])), layout.shape[at])) for at in map(letters.find, "YX")]
     if any(stop - start < 2 for start, stop in spans):  # not drawn yet, or out of sight
         spans = [(0, n) for n in layout.size]
     return index, (slice(*spans[0]), slice(*spans[1]))
@@ -109,9 +107,7 @@ class TemporaryLayer:
                 setattr(self.layer, name, value)
             return
         active = self._viewer.layers.selection.active
-        self.layer = self._viewer.add_image(
-            data, name=self._name, metadata={TEMPORARY: True}, **fixed | changing
-        )
+        self.layer = self._viewer.add_image(data, name=self._name, metadata={TEMPORARY: True}, **fixed | changing)
         if active is not None:
             self._viewer.layers.selection.active = active
 

@@ -41,9 +41,7 @@ class MeasureWidget(Panel):
         ]
         self.fit = choice("fit", ["plain", "mean matched", "affine fit"], _FIT_HELP, label="protocol")
         self.grey_ssim = CheckBox(name="grey_ssim", text="grey SSIM", tooltip="Compute SSIM on luma.")
-        self.data_range = FloatSpinBox(
-            name="data_range", max=1e12, tooltip="Inferred from the reference by default."
-        )
+        self.data_range = FloatSpinBox(name="data_range", max=1e12, tooltip="Inferred from the reference by default.")
         self.data_range.native.setSpecialValueText("auto")
         self.data_range.native.setMinimumWidth(100)
         niqe_help = "Scores with the bundled model differ from published ones."
@@ -51,12 +49,8 @@ class MeasureWidget(Panel):
         self.measure_button = button("Measure", "Score the chosen layers.", self.guarded(self._measure))
         self.export_button = button("Export CSV…", "Save the table.", self.guarded(self._ask))
         self.map_buttons = [
-            button(
-                "SSIM map", "Add the SSIM at each pixel as a layer.", self.guarded(lambda: self._map("ssim"))
-            ),
-            button(
-                "Error map", "Add the absolute error as a layer.", self.guarded(lambda: self._map("error"))
-            ),
+            button("SSIM map", "Add the SSIM at each pixel as a layer.", self.guarded(lambda: self._map("ssim"))),
+            button("Error map", "Add the absolute error as a layer.", self.guarded(lambda: self._map("error"))),
         ]
         self.table, self.comparison = Table(190), Comparison(self)
         self.lay_out(
@@ -101,9 +95,7 @@ class MeasureWidget(Panel):
             return Protocol(niqe_model=niqe_model)
         names, fit = [box.name for box in self.metrics if box.value], self.fit.value
         data_range = self.data_range.value or None
-        return Protocol(
-            names, data_range, fit == "mean matched", self.grey_ssim.value, fit == "affine fit", niqe_model
-        )
+        return Protocol(names, data_range, fit == "mean matched", self.grey_ssim.value, fit == "affine fit", niqe_model)
 
     def export(self, path: Path) -> None:
         write_table(path, self.table.rows)
@@ -119,16 +111,11 @@ class MeasureWidget(Panel):
             rows: list[Row] = []
             for number, (name, image, axes) in enumerate(images):
                 try:
-                    scores = yield from within(
-                        Scorer(image, reference, protocol, axes).scores(), number, len(images)
-                    )
+                    scores = yield from within(Scorer(image, reference, protocol, axes).scores(), number, len(images))
                 except LowlightError as error:
                     raise LowlightError(f"{name}: {error}") from error
                 planes = {"all": scores, **scores.planes} if len(scores.planes) > 1 else {"": scores}
-                rows += [
-                    {"layer": name} | ({"plane": plane} if plane else {}) | row
-                    for plane, row in planes.items()
-                ]
+                rows += [{"layer": name} | ({"plane": plane} if plane else {}) | row for plane, row in planes.items()]
             return rows
 
         def show(rows: list[Row]) -> None:

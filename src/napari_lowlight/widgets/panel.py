@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, Container, FileEdit, Label, ProgressBar, PushButton, Widget
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QColor, QPalette
@@ -14,6 +15,7 @@ from ..progress import Job, Progress
 from .layers import image_layers
 from .worker import Worker
 
+FOLDER = FileDialogMode.EXISTING_DIRECTORY
 _LABEL_WIDTH = 84
 _PROBLEM_COLOUR = "#e5534b"  # readable on the dark and the light theme
 
@@ -148,9 +150,7 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
 
 def choice(name: str, choices: Any, tooltip: str, **options: Any) -> ComboBox:
     box = ComboBox(name=name, choices=choices, tooltip=tooltip, **options)
-    box.native.setSizeAdjustPolicy(
-        QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-    )  # long names
+    box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)  # long names
     box.native.setMinimumContentsLength(8)
     return box
 

@@ -13,9 +13,7 @@ class PreviewLayer(TemporaryLayer):
         super().__init__(viewer, "preview")
         self._latest: Any = None
 
-    def update(
-        self, source: Any, layout: Layout, index: Index, level: int, rendering: Any, limits: Any
-    ) -> None:
+    def update(self, source: Any, layout: Layout, index: Index, level: int, rendering: Any, limits: Any) -> None:
         self._latest = source, layout, index, level, rendering, limits
 
     def draw(self, wipe: float) -> None:

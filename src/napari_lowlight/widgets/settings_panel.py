@@ -27,9 +27,7 @@ class SettingsPanel(Panel):
         self.brightness = FloatSlider(
             name="brightness", value=0.45, min=0.05, max=0.9, step=0.01, tooltip="The wanted mean brightness."
         )
-        self.strength = FloatSlider(
-            name="strength", value=1, min=0, max=1, step=0.01, tooltip=HELP["strength"]
-        )
+        self.strength = FloatSlider(name="strength", value=1, min=0, max=1, step=0.01, tooltip=HELP["strength"])
         self.axes = LineEdit(name="axes", tooltip=f"{HELP['axes']} Correct the guess if it is wrong.")
         self.in_range = LineEdit(name="in_range", label="black, white", tooltip=HELP["in_range"])
         self.in_range.native.setPlaceholderText("auto")
@@ -62,14 +60,13 @@ class SettingsPanel(Panel):
         raise NotImplementedError
 
     def settings(self) -> Settings:
+        in_range: Any = self.in_range.value.replace(",", " ").split()  # Settings parses and checks it
         return Settings(
             model=self.model.value,
-            exposure=round(self.brightness.value, 2)
-            if self.exposure.value == MANUAL
-            else self.exposure.value,
+            exposure=round(self.brightness.value, 2) if self.exposure.value == MANUAL else self.exposure.value,
             strength=round(self.strength.value, 2),
             axes=self.axes.value.strip().upper() or None,
-            in_range=tuple(self.in_range.value.replace(",", " ").split()) or None,
+            in_range=tuple(in_range) or None,
             shared_gain=self.shared_gain.value,
             tile_size=self.tile_size.value or None,
             device=self.device.value,
@@ -90,9 +87,7 @@ class SettingsPanel(Panel):
         self.inspect(settings)
 
     def inspect(self, settings: Settings) -> None:
-        self.side_worker.start(
-            self.with_previewer(lambda previewer: _checked(previewer, settings)), self._on_checked
-        )
+        self.side_worker.start(self.with_previewer(lambda previewer: _checked(previewer, settings)), self._on_checked)
 
     def with_previewer(self, make_job: Callable[[Any], Job[Any]]) -> Callable[[], Job[Any]]:
         data, slot = data_of(self.layer.value), self._previewer_slot
@@ -130,9 +125,7 @@ class SettingsPanel(Panel):
         self._on_data()
 
     def _on_data(self, _event: object = None) -> None:
-        self._previewer_slot: list[
-            Any
-        ] = []  # a new list, so a job in flight cannot refill it with the old image
+        self._previewer_slot: list[Any] = []  # a new list, so a job in flight cannot refill it with the old image
         self.check()
 
 

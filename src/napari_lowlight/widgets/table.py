@@ -20,9 +20,7 @@ class Table(QTableWidget):
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setMaximumSectionSize(150)
         self.horizontalHeader().setSortIndicatorShown(True)
-        self.horizontalHeader().sortIndicatorChanged.connect(
-            self.model().sort
-        )  # rows keep their order until a click
+        self.horizontalHeader().sortIndicatorChanged.connect(self.model().sort)  # rows keep their order until a click
         self.setWordWrap(False)
         self.setFixedHeight(height)
 
@@ -36,8 +34,6 @@ class Table(QTableWidget):
         for line, row in enumerate(rows[:_MOST_SHOWN]):
             for column, name in enumerate(columns):
                 value, item = row.get(name, ""), QTableWidgetItem()
-                item.setData(
-                    Qt.ItemDataRole.DisplayRole, round(value, 3) if isinstance(value, float) else value
-                )
+                item.setData(Qt.ItemDataRole.DisplayRole, round(value, 3) if isinstance(value, float) else value)
                 self.setItem(line, column, item)
         self.resizeColumnsToContents()

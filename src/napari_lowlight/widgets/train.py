@@ -18,7 +18,7 @@ from ..progress import Job, Progress
 from ..training.config import CONFIGS, DEFAULT_MINUTES
 from .curves import Curves
 from .layers import TemporaryLayer, data_of, guessed_axes
-from .panel import Panel, button, choice, form, row, text_label
+from .panel import FOLDER, Panel, button, choice, form, row, text_label
 from .settings_panel import models_changed
 from .table import Table
 from .worker import Worker
@@ -30,29 +30,21 @@ class TrainWidget(Panel):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__(viewer)
         self.source = choice("source", ["folders", "layers"], "Where the images come from.", label="images")
-        self.low_folder = FileEdit(
-            name="low_folder", label="dark", mode="d", tooltip="A folder of dark images."
-        )
-        self.normal_folder = FileEdit(
-            name="normal_folder", label="well lit", mode="d", tooltip="Their references."
-        )
+        self.low_folder = FileEdit(name="low_folder", label="dark", mode=FOLDER, tooltip="A folder of dark images.")
+        self.normal_folder = FileEdit(name="normal_folder", label="well lit", mode=FOLDER, tooltip="Their references.")
         self.low_layer = choice("low_layer", self.layer_choices, "A dark image or stack.", label="dark")
         self.normal_layer = choice("normal_layer", self.layer_choices, "Its reference.", label="well lit")
         self.recipe = choice("recipe", list(CONFIGS), _RECIPE_HELP)
         self.minutes = FloatSpinBox(
             name="minutes", value=DEFAULT_MINUTES, min=0.01, max=1e5, tooltip="How long to train."
         )
-        self.model_name = LineEdit(
-            name="model_name", label="save as", value="my-model", tooltip="Its name in Enhance."
-        )
+        self.model_name = LineEdit(name="model_name", label="save as", value="my-model", tooltip="Its name in Enhance.")
         starts = "The model to fine-tune. auto takes the bundled one that fits."
         self.init = choice("init", lambda _: ["auto", *list_models(), "scratch"], starts, label="start from")
         self.vgg = choice("vgg", ["vgg19", "vgg16"], "udcl downloads this network for its loss.", label="VGG")
         self.seed = SpinBox(name="seed", max=10**6, tooltip="The seed of every random choice.")
         self.device = choice("device", ["auto", "cpu", "cuda", "mps"], HELP["device"])
-        self.start_button = button(
-            "Start", "Begin a new run.", self.guarded(lambda: self._train(resume=False))
-        )
+        self.start_button = button("Start", "Begin a new run.", self.guarded(lambda: self._train(resume=False)))
         self.stop_button = button("Stop", "End now, and keep the model so far.", lambda: self._stop.set())
         self.resume_button = button(
             "Resume", "Go on with a stopped run.", self.guarded(lambda: self._train(resume=True))
@@ -93,8 +85,7 @@ class TrainWidget(Panel):
         if self.source.value == "folders":
             return self.low_folder.value, self.normal_folder.value
         low, normal = (
-            Picture(finest(data_of(box.value)), guessed_axes(box.value))
-            for box in (self.low_layer, self.normal_layer)
+            Picture(finest(data_of(box.value)), guessed_axes(box.value)) for box in (self.low_layer, self.normal_layer)
         )
         return low, normal
 
@@ -114,9 +105,7 @@ class TrainWidget(Panel):
         elif low is None or low == normal:
             self._show_pairing(([], "Choose two different layers.", False))
         elif paired and low.data.shape[: low.ndim] != normal.data.shape[: normal.ndim]:
-            self._show_pairing(
-                ([], f"The layers differ in shape: {low.data.shape} and {normal.data.shape}.", False)
-            )
+            self._show_pairing(([], f"The layers differ in shape: {low.data.shape} and {normal.data.shape}.", False))
         else:
             note = "Planes are paired by position." if paired else "udcl needs no pairs."
             self._show_pairing(([(low.name, normal.name)], note, True))
@@ -130,12 +119,10 @@ class TrainWidget(Panel):
     def _train(self, resume: bool) -> None:
         name = self.model_name.value.strip()
         if not re.fullmatch(r"\w[\w .-]*", name) or name in (*BUNDLED, "auto", "scratch"):
-            raise LowlightError(
-                f"{name!r} cannot name a model; use letters, digits and hyphens, and no bundled name."
-            )
+            raise LowlightError(f"{name!r} cannot name a model; use letters, digits and hyphens, and no bundled name.")
         low, normal = self._inputs()
         self._stop = threading.Event()
-        options = {
+        options: dict[str, Any] = {
             control.name: control.value for control in (self.recipe, self.minutes, self.seed, self.device)
         }
         options |= {"output": self.output, "resume": resume, "stop": self._stop}

@@ -37,9 +37,7 @@ def read(path: Path) -> Picture:
         exif = image.getexif()
         orientation = exif.pop(ExifTags.Base.Orientation, 1)
         dpi = image.info.get("dpi", (0, 0))
-        scale = dict(
-            zip("YX" if orientation > 4 else "XY", (1 / float(d) for d in dpi if d > 0), strict=False)
-        )
+        scale = dict(zip("YX" if orientation > 4 else "XY", (1 / float(d) for d in dpi if d > 0), strict=False))
         return Picture(
             upright(pixels, orientation),
             "YXS"[: pixels.ndim],
@@ -64,10 +62,7 @@ def _in_plain_mode(image: Image.Image) -> Image.Image:
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if source.profile.xcolor_space == "CMYK":
-            return (
-                ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
+            return ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
     if image.mode in ("I", "I;16", "F"):
         return image
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
@@ -76,9 +71,7 @@ def _in_plain_mode(image: Image.Image) -> Image.Image:
 
 def check(suffix: str, layout: Layout) -> None:
     if layout.count > 1:
-        raise LowlightError(
-            f"A {suffix} file holds one plane, not a stack of shape {layout.shape}; use .tif."
-        )
+        raise LowlightError(f"A {suffix} file holds one plane, not a stack of shape {layout.shape}; use .tif.")
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:
@@ -97,9 +90,7 @@ def write(path: Path, picture: Picture, report: Report) -> None:
     options: dict[str, Any] = {"icc_profile": picture.icc_profile, "exif": picture.exif, "dpi": dpi}
     options = {name: value for name, value in options.items() if value}
     options |= (
-        {"lossless": True, "exact": True, "method": 0}
-        if suffix == ".webp"
-        else {"quality": 95, "subsampling": 0}
+        {"lossless": True, "exact": True, "method": 0} if suffix == ".webp" else {"quality": 95, "subsampling": 0}
     )
     Image.fromarray(pixels).save(path, **options)
 
@@ -133,7 +124,5 @@ def _png(pixels: np.ndarray, picture: Picture, dpi: tuple[float, float] | None) 
         chunks.append(b"eXIf" + picture.exif.removeprefix(b"Exif\0\0"))
     if dpi:
         chunks.append(b"pHYs" + struct.pack(">IIB", *(round(dots / 0.0254) for dots in dpi), 1))
-    framed = (
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"".join([coded[:_PNG_HEADER_END], *framed, coded[_PNG_HEADER_END:]])

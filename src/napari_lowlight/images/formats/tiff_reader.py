@@ -35,19 +35,13 @@ def read(path: Path) -> Picture:
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return photo.read(path)
         # Pages that were saved one at a time come as a series each.
-        alike = [
-            n
-            for n, other in enumerate(file.series)
-            if (other.shape, other.dtype) == (series.shape, series.dtype)
-        ]
+        alike = [n for n, other in enumerate(file.series) if (other.shape, other.dtype) == (series.shape, series.dtype)]
         lazy = series.nbytes * len(alike) > LAZY_BYTES
         if not (lazy and series.dataoffset):
             check_decodable(page.imagelength * page.imagewidth)
         parts = [_lazily(path, file, n) if lazy else file.series[n].asarray() for n in alike]
         data, axes = (np.stack(parts), "Q" + series.axes) if len(parts) > 1 else (parts[0], series.axes)
-        if (
-            page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej
-        ):  # ImageJ's palette is only for display
+        if page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej:  # ImageJ's palette is only for display
             data, axes = _through_palette(data, page.colormap), axes + "S"
         elif page.photometric == PHOTOMETRIC.MINISWHITE and not file.is_imagej and data.dtype.kind == "u":
             data = 2**page.bitspersample - 1 - data
@@ -89,9 +83,7 @@ def _through_palette(indices: Any, colormap: np.ndarray) -> Any:
     palette = (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T
     if isinstance(indices, np.ndarray):
         return palette[indices]
-    return indices.map_blocks(
-        palette.__getitem__, new_axis=indices.ndim, chunks=(*indices.chunks, 3), dtype=np.uint8
-    )
+    return indices.map_blocks(palette.__getitem__, new_axis=indices.ndim, chunks=(*indices.chunks, 3), dtype=np.uint8)
 
 
 def _pixel_size(file: TiffFile) -> tuple[dict[str, float], dict[str, str]]:
@@ -99,19 +91,13 @@ def _pixel_size(file: TiffFile) -> tuple[dict[str, float], dict[str, str]]:
         found = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
         pixels = {} if found is None else found.attrib
         names = {axis: name for axis, name in OME_SIZES.items() if name in pixels}
-        units = {
-            axis: pixels.get(f"{name}Unit", "s" if axis == "T" else "µm") for axis, name in names.items()
-        }
+        units = {axis: pixels.get(f"{name}Unit", "s" if axis == "T" else "µm") for axis, name in names.items()}
         return {axis: float(pixels[name]) for axis, name in names.items()}, units
     if file.is_shaped and "pixel_size" in (own := file.shaped_metadata[0]):
         return own["pixel_size"], own["pixel_units"]
     page, imagej = file.pages.first, file.imagej_metadata or {}
     unit = imagej.get("unit") or {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
-    scale = {
-        axis: 1 / dots
-        for axis, dots in zip("XY", page.resolution, strict=True)
-        if dots and (unit or dots != 1)
-    }
+    scale = {axis: 1 / dots for axis, dots in zip("XY", page.resolution, strict=True) if dots and (unit or dots != 1)}
     scale |= {axis: imagej[key] for axis, key in (("Z", "spacing"), ("T", "finterval")) if imagej.get(key)}
     named = {
         "X": unit,
@@ -153,21 +139,15 @@ def _lazily(path: Path, file: TiffFile, number: int) -> Any:
     else:
         sides, load = page.shape, partial(_read_page, path.resolve(), path.stat().st_mtime_ns, number, stack)
     chunks = da.core.normalize_chunks((1,) * len(stack) + sides, series.shape)
-    return da.map_blocks(
-        load, chunks=chunks, dtype=series.dtype, meta=np.empty((0,) * len(chunks), series.dtype)
-    )
+    return da.map_blocks(load, chunks=chunks, dtype=series.dtype, meta=np.empty((0,) * len(chunks), series.dtype))
 
 
-def _read_band(
-    path: Path, offset: int, shape: Any, dtype: np.dtype, block_id: Any = (), block_info: Any = None
-) -> Any:
+def _read_band(path: Path, offset: int, shape: Any, dtype: np.dtype, block_id: Any = (), block_info: Any = None) -> Any:
     where = tuple(slice(*span) for span in block_info[None]["array-location"])
     return np.array(np.memmap(path, dtype, "r", offset, shape)[where], dtype.newbyteorder("="))
 
 
-def _read_page(
-    path: Path, version: int, number: int, stack: tuple[int, ...], block_id: Any = ()
-) -> np.ndarray:
+def _read_page(path: Path, version: int, number: int, stack: tuple[int, ...], block_id: Any = ()) -> np.ndarray:
     index = sum(at * math.prod(stack[axis + 1 :]) for axis, at in enumerate(block_id[: len(stack)]))
     file = _kept_open(path, version)
     with file.filehandle.lock:

@@ -31,9 +31,7 @@ def write(path: Path, picture: Picture, report: Report) -> None:
     if (picture.ome or path.stem.lower().endswith(".ome")) and re.fullmatch("[TZC]*(YXS?|SYX)", axes):
         options |= {"ome": True, "bigtiff": large}
         options["metadata"] |= {OME_SIZES[axis]: size for axis, size in scale.items() if axis in OME_SIZES}
-        options["metadata"] |= {
-            f"{OME_SIZES[axis]}Unit": unit for axis, unit in units.items() if axis in OME_SIZES
-        }
+        options["metadata"] |= {f"{OME_SIZES[axis]}Unit": unit for axis, unit in units.items() if axis in OME_SIZES}
     elif _fits_imagej(layout, dtype) and not large and (layout.count > 1 or "µm" in units.values()):
         keys = {
             "spacing": scale.get("Z"),
@@ -79,7 +77,5 @@ def _exif_tags(coded: bytes) -> list[tuple[int, str, int, Any, bool]]:
         elif isinstance(value, int):
             tags.append((code, "I", 1, value, True))
         elif value is not None and not isinstance(value, tuple | bytes) and math.isfinite(value):
-            tags.append(
-                (code, "2I", 1, Fraction(float(value)).limit_denominator(10**6).as_integer_ratio(), True)
-            )
+            tags.append((code, "2I", 1, Fraction(float(value)).limit_denominator(10**6).as_integer_ratio(), True))
     return tags

@@ -31,16 +31,8 @@ class Frames:
                 raise LowlightError("it has no video stream")
             stream = container.streams.video[0]
             check_decodable(stream.width * stream.height)
-            packets = [
-                (_time(p), p.is_keyframe, p.is_discard, p.is_corrupt)
-                for p in container.demux(stream)
-                if p.size
-            ]
-            if (
-                not packets
-                or any(p[3] for p in packets)
-                or (len(packets) < stream.frames and path.suffix != ".avi")
-            ):
+            packets = [(_time(p), p.is_keyframe, p.is_discard, p.is_corrupt) for p in container.demux(stream) if p.size]
+            if not packets or any(p[3] for p in packets) or (len(packets) < stream.frames and path.suffix != ".avi"):
                 raise LowlightError("it is truncated or damaged")
             self.times = sorted(time for time, _, discarded, _ in packets if not discarded)
             self.keyframes = sorted(time for time, is_key, _, _ in packets if is_key)
@@ -95,9 +87,7 @@ class Frames:
             stream.thread_type = "AUTO"
             if start:
                 container.seek(self._keyframe(start), stream=stream)
-            yield from (
-                frame for frame in container.decode(stream) if not start or _time(frame) >= self.times[start]
-            )
+            yield from (frame for frame in container.decode(stream) if not start or _time(frame) >= self.times[start])
 
 
 def _time(item: Any) -> int:
@@ -112,14 +102,8 @@ def read(path: Path) -> Picture:
 def write(path: Path, picture: Picture, report: Report) -> None:
     av, layout = import_extra("av", "video", "Writing video"), Layout.of(picture)
     deep = picture.dtype == np.uint16
-    if (
-        layout.axes[1:] not in ("YX", "YXS")
-        or layout.samples not in (1, 3)
-        or not (deep or picture.dtype == np.uint8)
-    ):
-        raise LowlightError(
-            f"A video needs 8- or 16-bit TYX or TYXS, not {picture.dtype} {layout.axes}; use .tif."
-        )
+    if layout.axes[1:] not in ("YX", "YXS") or layout.samples not in (1, 3) or not (deep or picture.dtype == np.uint8):
+        raise LowlightError(f"A video needs 8- or 16-bit TYX or TYXS, not {picture.dtype} {layout.axes}; use .tif.")
     source = Frames(picture.video) if picture.video else None
     if source and len(source) == layout.count:
         rate, time_base, times = source.rate, source.time_base, source.times
@@ -134,9 +118,7 @@ def write(path: Path, picture: Picture, report: Report) -> None:
         sound = _sound(files.enter_context(av.open(source.path)), output) if source else iter(())
         pending = next(sound, None)
         frames = (
-            frame
-            for slab in slabs(picture.data, report)
-            for frame in slab.reshape(-1, *layout.size, layout.samples)
+            frame for slab in slabs(picture.data, report) for frame in slab.reshape(-1, *layout.size, layout.samples)
         )
         for pixels, time in zip(frames, times, strict=True):
             colour = np.ascontiguousarray(np.broadcast_to(pixels, (*layout.size, 3)))
@@ -153,9 +135,7 @@ def write(path: Path, picture: Picture, report: Report) -> None:
 
 def _add_video(output: Any, suffix: str, size: tuple[int, int], rate: Fraction, deep: bool) -> Any:
     if suffix == ".webm":
-        stream = output.add_stream(
-            "libvpx-vp9", rate, {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6"}
-        )
+        stream = output.add_stream("libvpx-vp9", rate, {"crf": "20", "b": "0", "deadline": "realtime", "cpu-used": "6"})
     else:
         stream = output.add_stream("libx264", rate, {"crf": "17", "preset": "superfast"})
     stream.height, stream.width = size

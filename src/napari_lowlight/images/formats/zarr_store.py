@@ -37,29 +37,19 @@ def read(path: Path) -> Picture:
         raise LowlightError("it is a zarr group but not an OME-Zarr image; name one of its arrays")
     datasets = pyramids[0]["datasets"]
     levels = [as_image(node[dataset["path"]]) for dataset in datasets]
-    described = [
-        axis if isinstance(axis, dict) else {"name": axis} for axis in pyramids[0].get("axes", "tczyx")
-    ]
-    axes = own.get("stored_axes") or guess_axes(
-        levels[0].shape, [axis["name"] for axis in described], rgb=False
-    )
+    described = [axis if isinstance(axis, dict) else {"name": axis} for axis in pyramids[0].get("axes", "tczyx")]
+    axes = own.get("stored_axes") or guess_axes(levels[0].shape, [axis["name"] for axis in described], rgb=False)
     steps = (
         *datasets[0].get("coordinateTransformations", ()),
         *pyramids[0].get("coordinateTransformations", ()),
     )
-    sizes = np.prod(
-        [np.ones(len(axes)), *(step["scale"] for step in steps if step["type"] == "scale")], 0
-    ).tolist()
-    units = {
-        a: _UNITS.get(axis["unit"], axis["unit"])
-        for a, axis in zip(axes, described, strict=True)
-        if "unit" in axis
+    sizes = np.prod([np.ones(len(axes)), *(step["scale"] for step in steps if step["type"] == "scale")], 0).tolist()
+    units: dict[str, Any] = {
+        a: _UNITS.get(axis["unit"], axis["unit"]) for a, axis in zip(axes, described, strict=True) if "unit" in axis
     }
     scale = {axis: size for axis, size in zip(axes, sizes, strict=True) if size != 1 or axis in units}
     if own.get("axes", axes) != axes:
-        levels = [
-            _as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels
-        ]
+        levels = [_as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels]
     return Picture(levels[0], own.get("axes", axes), scale, units, ome=True, pyramid=levels[1:])
 
 
@@ -78,13 +68,9 @@ def write(path: Path, picture: Picture, report: Report) -> None:
     datasets: list[dict[str, Any]] = []
     while True:
         level = len(datasets)
-        stored = _store(
-            group.create_array, data, axes, report if level == 0 else lambda _: report(1), name=str(level)
-        )
+        stored = _store(group.create_array, data, axes, report if level == 0 else lambda _: report(1), name=str(level))
         sizes = [picture.scale.get(axis, 1.0) * (2**level if axis in "YX" else 1) for axis in axes]
-        datasets.append(
-            {"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": sizes}]}
-        )
+        datasets.append({"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": sizes}]})
         if max(data.shape[-2:]) <= _SMALLEST_LEVEL or min(data.shape[-2:]) < 2:
             break
         data = _halved(stored)

@@ -1,0 +1,67 @@
+"""What the benchmarks share."""
+
+import argparse
+import json
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+
+from napari_lowlight import evaluate, imread
+from napari_lowlight.images.folders import pair_folders
+
+
+def parser(description):
+    options = argparse.ArgumentParser(description=description)
+    default = Path(__file__).parents[2] / "shared/data"
+    options.add_argument("--data", type=Path, default=default, help="holds lol, brackets, night and microscopy")
+    return options
+
+
+def read(path):
+    return np.asarray(imread(path))
+
+
+def read_pairs(folder):
+    return [(read(low), read(high)) for low, high in pair_folders(folder / "low", folder / "high").complete()]
+
+
+def lol_split(data, lol):
+    """Training and validation files of LOL, and the scene of each. No validation scene occurs in training."""
+    split = json.loads((data / "lol/split.json").read_text())
+    scenes = {int(Path(name).stem): scene for name, scene in split["scene"].items() if name.startswith("our485")}
+    training = sorted(scenes.keys() - set(split["validation"]))
+
+    def files(numbers):
+        return tuple([lol / "our485" / side / f"{number}.png" for number in numbers] for side in ("low", "high"))
+
+    return files(training), files(split["validation"]), [scenes[number] for number in training]
+
+
+def unpaired(training, scenes):
+    """Dark images from one half of the scenes and well-lit ones from the other."""
+    halves = [scene // 8 % 2 for scene in scenes]
+    low, normal = (
+        [path for path, half in zip(paths, halves, strict=True) if half == side]
+        for paths, side in zip(training, (1, 0), strict=True)
+    )
+    return low, normal
+
+
+def mean_scores(pairs, **protocol):
+    scores = [evaluate(result, reference, metrics=["psnr", "ssim"], **protocol) for result, reference in pairs]
+    return "{:.2f} / {:.3f}".format(*(np.mean([score[name] for score in scores]) for name in ("psnr", "ssim")))
+
+
+def seconds(work, repeats=1):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def report(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

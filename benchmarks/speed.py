@@ -1,0 +1,131 @@
+"""Speed as ratios in one run: against HVI-CIDNet, and each feature against a single image."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import dask.array as da
+import numpy as np
+import torch
+from common import parser, read_pairs, report, seconds
+from skimage import metrics
+from spandrel.architectures.HVICIDNet import HVICIDNet
+
+from napari_lowlight import decompose, enhance, enhance_files, evaluate, imread, imwrite, train
+from napari_lowlight.inference import device
+
+
+def typical(work):
+    work()
+    return seconds(work, 15)
+
+
+def against_peer(photo):
+    ours = typical(partial(enhance, photo))
+    with mock.patch.object(device, "has_bfloat16", lambda _: False):
+        plain = typical(partial(enhance, photo))
+    peer, tensor = HVICIDNet().eval(), torch.tensor(photo).permute(2, 0, 1)[None].contiguous() / 255
+    with torch.inference_mode():
+        peer(tensor)
+        theirs = seconds(partial(peer, tensor), 3)
+    report("HVI-CIDNet forward pass, 600 x 400", f"{theirs:.2f} s")
+    report("enhance()", f"{ours * 1e3:.0f} ms", f"{theirs / ours:.0f} times as fast")
+    report("enhance() without bfloat16", f"{plain * 1e3:.0f} ms", f"{theirs / plain:.0f} times as fast")
+
+
+def per_pixel(name, work, pixels, single, repeats=3):
+    """Each round times the single image again, so that a drifting machine cancels out."""
+    relative_size = pixels / (single.shape[0] * single.shape[1])
+    ratios = [seconds(work) / typical(partial(enhance, single)) / relative_size for _ in range(repeats)]
+    report(name, f"{np.median(ratios):.2f} times the single image per pixel")
+
+
+def features(pairs, data, scratch):
+    photos = np.stack([low for low, _ in pairs])
+    photo, pixels = photos[0], photos[..., 0].size
+    large = np.tile(photo, (8, 7, 1))[:3000, :4000].copy()
+    per_pixel("12 MP", partial(enhance, large), 12e6, photo)
+    per_pixel("decompose, 12 MP", partial(decompose, large), 12e6, photo, 1)
+    per_pixel("stack of 15 photos", partial(enhance, photos), pixels, photo)
+    per_pixel("the same, lazy", enhance(da.from_array(photos, (1, -1, -1, -1))).compute, pixels, photo)
+    grey = photo[..., 1].astype("u2")
+    small = np.resize(photos[:, :384, :576, 1].reshape(15, 6, 64, 9, 64).swapaxes(2, 3), (1000, 64, 64)).astype("u2")
+    per_pixel("1,000 planes of 64 x 64, 16-bit", partial(enhance, small), small.size, grey, 5)
+    for number in range(60):
+        imwrite(scratch / f"in/{number}.png", photos[number % 15])
+    per_pixel(
+        "folder of 60 PNGs",
+        partial(enhance_files, scratch / "in", scratch / "out", overwrite=True),
+        4 * pixels,
+        photo,
+    )
+    video = data / "night/skyline.mp4"
+    frames = imread(video)
+    per_pixel(
+        f"1080p video, {len(frames)} frames",
+        partial(enhance_files, video, scratch / "out.mp4"),
+        np.prod(frames.shape[:3]),
+        photo,
+        1,
+    )
+    for model in ("fluorescence", "udcl", "rfr-cl"):
+        per_pixel(model, partial(enhance, photo, model), photo[..., 0].size, photo)
+    huge = da.random.default_rng(0).integers(100, 120, (7200, 2048, 2048), "u2", chunks=(1, -1, -1))
+    report("call on a lazy stack of 60 GB", f"{seconds(partial(enhance, huge)):.2f} s")
+    command = [
+        sys.executable,
+        "-m",
+        "napari_lowlight",
+        "enhance",
+        scratch / "in/0.png",
+        "-o",
+        scratch / "one.png",
+    ]
+    report("command line, start to exit", f"{seconds(partial(subprocess.check_output, command), 3):.2f} s")
+    return large
+
+
+def scoring(image):
+    reference = np.roll(image, 1, 0)
+
+    def direct():
+        metrics.peak_signal_noise_ratio(reference, image)
+        metrics.normalized_root_mse(reference, image)
+        metrics.structural_similarity(
+            reference, image, channel_axis=-1, gaussian_weights=True, use_sample_covariance=False
+        )
+
+    report(
+        "evaluate(), 12 MP",
+        f"{seconds(partial(evaluate, image, reference)) / seconds(direct):.2f} times scikit-image's time",
+    )
+
+
+def fine_tuning(data):
+    """Seven training pairs with a colour cast, and three others to judge by."""
+    pairs = [
+        (np.rint(low * [1.3, 1, 0.6]).clip(0, 255).astype("u1"), high)
+        for low, high in read_pairs(data / "lol/train-sample")
+    ]
+    trained = []
+    took = seconds(lambda: trained.append(train(*zip(*pairs[:7], strict=True), minutes=0.9)))
+    before, after = (
+        np.mean([evaluate(enhance(low, m), high)["psnr"] for low, high in pairs[7:]]) for m in ("photo", *trained)
+    )
+    report(
+        "fine-tuning on a colour cast",
+        f"{after - before:+.2f} dB plain",
+        f"{trained[0].card.training['steps']} steps in {took:.0f} s",
+    )
+
+
+if __name__ == "__main__":
+    folder = parser(__doc__).parse_args().data
+    eval15 = read_pairs(folder / "lol/eval15")
+    against_peer(eval15[0][0])
+    with tempfile.TemporaryDirectory() as temporary:
+        scoring(features(eval15, folder, Path(temporary)))
+    fine_tuning(folder)
