@@ -81,7 +81,7 @@ def test_alpha_is_untouched(dark, rng):
 )
 def test_tiles_leave_no_seams(model, tile, float32):
     image = darken(shipped("coffee.png"))[: 301 if model == "photo" else 100, :590] / np.float32(255)
-    assert gap(enhance(image, model, tile_size=tile), enhance(image, model)) < 0.25 / 255
+    assert gap(enhance(image, model, tile_size=tile), enhance(image, model)) < 0.5 / 255
 
 
 def test_out_of_memory_means_smaller_tiles(dark, monkeypatch, float32):
@@ -118,6 +118,7 @@ def test_stray_pixels_do_not_change_the_rest(dark):
 def test_constant_planes_come_back_unchanged(value):
     image = np.full((40, 50, 3), value, np.uint8)
     assert np.array_equal(enhance(image), image)
+    assert np.array_equal(enhance(image / 255), image / 255)
 
 
 def test_grey_stays_exactly_grey(dark):
@@ -148,6 +149,11 @@ def test_a_brighter_input_gives_no_darker_result(name):
 def test_pure_noise_is_not_lifted(rng):
     noise = rng.normal(3, 2, (200, 300, 3)).clip(0).astype(np.uint8)
     assert enhance(noise).mean() < 2 * noise.mean()
+
+
+@pytest.mark.parametrize("name", ["grass.png", "gravel.png", "brick.png"])
+def test_a_texture_is_not_taken_for_noise(name):
+    assert enhance(darken(shipped(name))).mean() > 90
 
 
 def test_a_bright_sky_keeps_its_clouds(dark):

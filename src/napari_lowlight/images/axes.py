@@ -27,10 +27,11 @@ _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names}
 
 def as_image(image: Any) -> Any:
     """Check that this is an array of real numbers, without loading a lazy one."""
-    if not all(hasattr(image, name) for name in ("shape", "dtype", "__getitem__")) or not isinstance(
-        image.dtype, np.dtype
-    ):
-        image = np.asarray(image)
+    if not (isinstance(getattr(image, "dtype", None), np.dtype) and hasattr(image, "__getitem__")):
+        try:
+            image = np.asarray(image)  # nested lists, Pillow images and torch tensors
+        except ValueError as error:
+            raise LowlightError("The images in the list differ in shape; pass them one at a time.") from error
     if math.prod(image.shape) == 0:
         raise LowlightError(f"The image is empty: its shape is {tuple(image.shape)}.")
     if image.dtype.kind not in "uif":

@@ -38,7 +38,7 @@ class BatchReport:
     failed: dict[Path, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        lines = [*self.failed.values(), *(f"Kept {path}, which was already there." for path in self.kept)]
+        lines = [*self.failed.values(), *(f"Kept {path}, which no earlier run made." for path in self.kept)]
         counts = {
             "written": self.written,
             "already done": self.done,

@@ -172,7 +172,6 @@ class Renderer:
         if strength < 1:
             with np.errstate(invalid="ignore"):
                 result = original + strength * (result - original)
-        result[self.constant] = original[self.constant]
         return np.where(np.isfinite(original), result, original) if has_gaps else result
 
     def _write_enhanced(self, unit: Tensor, original: np.ndarray, target: np.ndarray, has_gaps: bool) -> None:
@@ -185,6 +184,7 @@ class Renderer:
         for colour in range(colours):  # three long runs are much faster than one of triples
             target[..., colour] = result[..., colour]
         target[..., colours:] = original[..., colours:]
+        target[self.constant] = original[self.constant]
 
     def _write_parts(self, layers: list[Tensor], original: np.ndarray, targets: list[np.ndarray]) -> None:
         result, before, after = layers
@@ -194,7 +194,7 @@ class Renderer:
             np.moveaxis((layer * self.levels.span + max(self.levels.black, 0)).cpu().numpy(), 1, -1)
             for layer in (before, after)
         )
-        relit[self.constant] = light[self.constant]
+        enhanced[self.constant], relit[self.constant] = original[self.constant], light[self.constant]
         reflectance = enhanced / relit
         with np.errstate(invalid="ignore"):
             noise = original - reflectance * light

@@ -85,8 +85,11 @@ def _structure(thumbnail: Tensor) -> Tensor:
     level = grey.mean((1, 2), keepdim=True) + 1e-6
     grey = grey / level - 1
     shared = ((grey[:, 2:] * grey[:, :-2]).mean((1, 2)) + (grey[..., 2:] * grey[..., :-2]).mean((1, 2))) / 2
-    correlation = shared / (grey.square().mean((1, 2)) + 1e-8)
-    return _ramp(correlation, 0.08, 0.2) * _ramp(shared.clamp(min=0).sqrt(), 0.005, 0.02)
+    variance = grey.square().mean((1, 2)) + 1e-8
+    scene = _ramp(shared / variance, 0.08, 0.2) * _ramp(shared.clamp(min=0).sqrt(), 0.005, 0.02)
+    # Grass is as random as noise, but its contrast survives averaging and it lies well above black.
+    texture = _ramp(variance.sqrt(), 0.1, 0.15) * _ramp(level.flatten(), 0.03, 0.06)
+    return scene.maximum(texture)
 
 
 def _features(thumbnail: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ class RFR(Network):
 
     architecture = "rfr"
     light_channels = 3
-    align, stride, halo, tile = 64, 16, 256, 768
+    align, stride, halo, tile = 64, 16, 192, 768
 
     def __init__(
         self,
