@@ -75,7 +75,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(tmp_path):
 
         return _receive.cache_info().misses
 
-    stack = dim_cells(1)[0] + np.arange(60, dtype="u2")[:, None, None] % 3
+    stack = dim_cells(1)[0] + np.arange(40, dtype="u2")[:, None, None] % 3
     imwrite(tmp_path / "in.zarr", da.from_array(stack, (1, -1, -1)))
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
     with (

@@ -114,6 +114,16 @@ def test_the_preview_shows_the_pixels_of_run(viewer, open_panel, qtbot):
     qtbot.waitUntil(lambda: not viewer.layers)
 
 
+def test_the_preview_follows_a_drag_and_ends_on_its_last_value(viewer, open_panel, qtbot, dark):
+    viewer.add_image(dark)
+    panel = open_panel("Enhance")
+    for value in range(20, 61):
+        panel.brightness.value = value / 100
+        QApplication.processEvents()
+    settle(qtbot, panel)
+    assert viewer.layers["preview"].data.mean() == pytest.approx(enhance(dark, exposure=0.6).mean(), rel=0.05)
+
+
 def test_a_stack_is_previewed_by_plane_and_brightened_by_limits(viewer, open_panel, press, qtbot):
     stack = dim_cells(5)[0][:, :90, :90]
     viewer.add_image(da.from_array(stack, (1, 90, 90)), name="cells", axis_labels=("t", "y", "x"), scale=(3, 1, 1))
@@ -142,6 +152,16 @@ def test_a_multiscale_layer_gives_multiscale_layers(name, viewer, open_panel, pr
     press(panel, panel.run_button)
     assert len(viewer.layers) > 1
     assert all(layer.multiscale for layer in viewer.layers)
+
+
+def test_choices_survive_changes_to_the_layer_list(viewer, open_panel, dark):
+    first, second = viewer.add_image(dark), viewer.add_image(dark.T, rgb=False)
+    panel = open_panel("Enhance")
+    panel.axes.value, panel.model.value = "SXY", "udcl"
+    second.name = "renamed"
+    viewer.add_image(dark)
+    viewer.layers.remove(first)
+    assert (panel.layer.value, panel.axes.value, panel.model.value) == (second, "SXY", "udcl")
 
 
 def test_cancel_adds_nothing(viewer, open_panel, press, dark):

@@ -52,10 +52,9 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
 @cache
 def reuse_freed_memory() -> None:
     """Have glibc keep up to 384 MiB of freed memory. Otherwise it returns each tile's tensors to the
-    system, and page faults take four tenths of the time. Its own settings in the environment win.
+    system, and page faults take four tenths of the time. Setting GLIBC_TUNABLES turns this off.
     """
-    tuned = "GLIBC_TUNABLES" in os.environ or "MALLOC_TRIM_THRESHOLD_" in os.environ
-    if platform.libc_ver()[0] == "glibc" and not tuned:
+    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, mebibytes in ((trim_threshold, 384), (top_pad, 64), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(option, mebibytes << 20)

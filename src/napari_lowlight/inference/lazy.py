@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list
     dtype = plan.outputs[0][1]
     if whole and looks is None:
         planes = _chunked(plan, image, plan.layout.size)
-        work = [partial(_render_planes, plan), planes]
+        work = [_render_planes, planes, _sent_once(plan)]
     else:
         block = plan.layout.size if whole else tuple(-(-_BLOCK // step) * step for step in plan.step)
         planes = _chunked(plan, image, block)
@@ -40,7 +41,7 @@ def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list
         planes = planes.rechunk({axis: _merged(planes.chunks[axis], halo) for axis, halo in depth.items()})
         overlapped = da.overlap.overlap(planes, depth, "none", allow_rechunk=False)
         looks = lazy_looks(plan, image) if looks is None else looks
-        work = [partial(_render_block, plan, planes.chunks[-3:-1]), overlapped, looks]
+        work = [partial(_render_block, planes.chunks[-3:-1]), overlapped, looks, _sent_once(plan)]
     joined = da.map_blocks(
         *work,
         chunks=(*planes.chunks[:-1], (sum(widths),)),
@@ -56,10 +57,15 @@ def lazy_looks(plan: Plan, image: Any) -> da.Array:
     parts = _chunked(plan, _Reread(image) if _cheap_to_reread(image) else image, PART)
     meta = np.empty((0,) * parts.ndim, object)
     ones = tuple((1,) * count for count in parts.numblocks)
-    sums = da.map_blocks(partial(_sum_block, plan), parts, chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
+    sums = da.map_blocks(_sum_block, parts, _sent_once(plan), chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
     gathered = sums.rechunk({parts.ndim - 3: -1, parts.ndim - 2: -1})
     chunks = (*ones[:-3], (1,), (1,), (1,))
     return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
+
+
+def _sent_once(plan: Plan) -> Any:
+    """As a node of the graph, the plan and its model travel once to each worker, not with every task."""
+    return dask.delayed(plan, name=f"plan-{uuid.uuid4().hex}", traverse=False)
 
 
 class _Reread:
@@ -94,7 +100,7 @@ def _merged(chunks: tuple[int, ...], halo: int) -> tuple[int, ...]:
     return (*chunks[:-2], sum(chunks[-2:])) if chunks[-1] < halo else chunks
 
 
-def _render_planes(plan: Plan, planes: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
+def _render_planes(planes: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
     targets = [np.empty((*planes.shape[:-1], layout.samples), dtype) for layout, dtype in plan.outputs]
     with _fair_share_of_cores():
         for _ in fill_planes(plan, np.asarray(planes), targets, plan.layout.channel(block_id)):
@@ -103,7 +109,7 @@ def _render_planes(plan: Plan, planes: np.ndarray, block_id: tuple[int, ...] = (
 
 
 def _render_block(
-    plan: Plan, chunks: Any, pixels: np.ndarray, look: np.ndarray, block_id: tuple[int, ...] = ()
+    chunks: Any, pixels: np.ndarray, look: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()
 ) -> np.ndarray:
     starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
     rows, columns = (
@@ -116,7 +122,7 @@ def _render_block(
     return joined.reshape(*pixels.shape[:-3], *joined.shape[1:])
 
 
-def _sum_block(plan: Plan, pixels: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
+def _sum_block(pixels: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
     top, left = block_id[-3] * PART[0], block_id[-2] * PART[1]
     box: Box = slice(top, top + pixels.shape[-3]), slice(left, left + pixels.shape[-2])
     part = np.asarray(pixels).reshape(1, *pixels.shape[-3:])[..., : plan.layout.colours]

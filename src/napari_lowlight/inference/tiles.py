@@ -131,22 +131,27 @@ class Renderer:
         tile, region = tile.expand(-1, 3, -1, -1), Region([place], (tile.shape[2], tile.shape[3]))
         with mixed_precision(self.device):
             restored = network.decode(self._encode(tile, region), self.scene, region)
-            lights = network.lighting(tile, restored, self.scene, region) if plan.parts else ()
-        before, *after = (self._as_input(light[inside], unit) for light in lights) if lights else (None,)
+            lights = [*network.lighting(tile, restored, self.scene, region)] if plan.parts else []
+        restored = self._as_input(restored[..., :height, :width], unit)
+        lights = [self._as_input(light[inside], unit) for light in lights]
         if plan.model.linear:
-            restored = self._as_input(restored[..., :height, :width], unit) / self.rescale
             # What the network was not shown, such as a hot pixel, goes back where it was.
-            result = (restore_flux(restored, seen) + (unit - seen))[inside]
-            return [result] if before is None else [result, before / self.rescale, before / self.rescale]
-        restored, seen = self._as_input(restored[inside], unit), seen[inside]
+            result = (restore_flux(restored / self.rescale, seen) + (unit - seen))[inside]
+            return [result, *[lights[0] / self.rescale] * 2] if lights else [result]
+        border = None if self.border is None else region.sample(self.border)[inside] > 0
+        return self._finish_photo(restored[inside], seen[inside], lights, border)
+
+    def _finish_photo(
+        self, restored: Tensor, seen: Tensor, lights: list[Tensor], border: Tensor | None
+    ) -> list[Tensor]:
         result = roll_off(restored, seen, self.gain)
-        if self.border is not None:
-            black = (region.sample(self.border)[inside] > 0) & (seen.amax(1, keepdim=True) == 0)
-            result = result.masked_fill_(black, 0)
-        if before is None:
+        if border is not None:
+            result.masked_fill_(border & (seen.amax(1, keepdim=True) == 0), 0)
+        if not lights:
             return [result]
+        # The roll-off is a change of light, so it goes to the relit layer and not to the reflectance.
         held = (result.amax(1, keepdim=True) + 1e-3) / (restored.amax(1, keepdim=True).clamp(min=0) + 1e-3)
-        return [result, before, after[0].clamp(min=_TINY) * held]
+        return [result, lights[0], lights[1].clamp(min=_TINY) * held]
 
     def _encode(self, tile: Tensor, region: Region) -> list[Tensor]:
         if self.memo is None:

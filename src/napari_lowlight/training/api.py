@@ -116,7 +116,9 @@ def training_job(
     output = None if output is None else Path(output)
     saved = _read_checkpoint(output) if resume else None
     name = init.card.name if isinstance(init, Model) else None if init is None else os.fspath(init)
-    config = make_config(**(saved[1]["config"] | {"device": options.get("device")} if saved else options | {"init": name}))
+    config = make_config(
+        **(saved[1]["config"] | {"device": options.get("device")} if saved else options | {"init": name})
+    )
     device, kind = choose_device(config.device), RECIPES[config.recipe]
     if output is not None:
         check_writable(output)

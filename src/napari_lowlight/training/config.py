@@ -101,8 +101,8 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "init": "scratch", "size": "paper", "epochs": 200, "decay_from": 0.5, "optimizer": "adamw",
             "weight_decay": 0, "batch": 1, "crop": 512, "darkened_identity_weight": 0,
         },
-        "base": {"init": "scratch", "steps": 5000, "crop": 96, "rate": 2e-3, "betas": (0.9, 0.99), "warm_up_share": 1},
-        "bundled": {"steps": 1200, "crop": 96, "vgg": "vgg16"},
+        "base": {"init": "scratch", "steps": 7000, "crop": 96, "rate": 2e-3, "betas": (0.9, 0.99), "warm_up_share": 1},
+        "bundled": {"steps": 1000, "crop": 96, "vgg": "vgg16"},
     },
 }  # fmt: skip
 

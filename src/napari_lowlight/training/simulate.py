@@ -30,8 +30,12 @@ def to_grey(image: np.ndarray) -> np.ndarray:
     return np.tensordot(_LUMA, image, 1)[None].repeat(3, 0)
 
 
-def darkened(photo: np.ndarray, rng: Generator) -> Pair:
-    """Underexpose a well-lit photo through a camera's tone curve, with shadows, lamps, noise and JPEG."""
+def darkened(photo: np.ndarray, rng: Generator, even: bool = False) -> Pair:
+    """Underexpose a well-lit photo through a camera's tone curve, with shadows, lamps, noise and JPEG.
+
+    `even` is for training without real pairs. It leaves out uneven light, which a network with no view of the
+    scene answers with glows, and adds the crushed blacks that real pairs would otherwise teach.
+    """
     grey = rng.random() < 0.12
     normal = _varied(to_grey(photo) if grey else photo, rng)
     if rng.random() < 0.12:
@@ -43,17 +47,18 @@ def darkened(photo: np.ndarray, rng: Generator) -> Pair:
         scene = (scene / level) ** rng.uniform(1, 1.5) * (level * 2 ** rng.uniform(-0.3, 1))
         normal = camera.develop(scene)
     luma = np.tensordot(_LUMA, normal, 1)
-    light = np.full_like(luma, 2 ** -(rng.random() ** 1.2 * 7.5))
-    if rng.random() < 0.2:
+    light = np.full_like(luma, 2 ** -(rng.random() ** (0.7 if even else 1.2) * 7.5))
+    if not even and rng.random() < 0.2:
         uneven = np.exp(_field(luma.shape, rng.uniform(25, 70), rng) * rng.uniform(0.1, 0.6))
         light *= uneven / np.sqrt(uneven.max())
-    if rng.random() < 0.15:
+    if not even and rng.random() < 0.15:
         light *= (_blur(luma, rng.uniform(0.3, 2)) + 0.08) ** rng.uniform(0.3, 1.5)
     if rng.random() < 0.4:  # what is white in the photo was brighter than white in the scene
         light *= 1 + rng.uniform(1, 4) ** 2 * np.clip((luma - 0.92) / 0.08, 0, 1) ** 2
     exposed = scene * light
     exposed *= max(1, 1e-3 * camera.contrast**4 / (float(exposed.clip(max=1).mean()) + 1e-6))
-    low = camera.develop(_with_sensor_noise(exposed, grey, rng))
+    crushed = rng.uniform(0, 0.3) * min(float(exposed.mean()), 0.003) if even and rng.random() < 0.7 else 0
+    low = camera.develop(_with_sensor_noise(exposed, grey, rng) - crushed)
     if rng.random() < 0.9:
         coded = np.rint(np.moveaxis(low, 0, -1) * 255).astype(np.uint8, order="C")
         if rng.random() < 0.3:

@@ -1,5 +1,6 @@
 """UDCL-Transformer's unpaired recipe (eq. 9), with its PatchGAN and its two contrastive losses."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,6 +22,7 @@ from .simulate import darkened
 
 # The first ReLU of each block. For VGG-19 these are the paper's layers 2, 7, 12, 21 and 30.
 VGG_TAPS = {"vgg19": (2, 7, 12, 21, 30), "vgg16": (2, 7, 12, 19, 26)}
+_darken = partial(darkened, even=True)
 PLACES = 256  # one positive and 255 negatives
 
 
@@ -74,7 +76,7 @@ class UDCLRecipe(Recipe):
         warming_up = fraction < config.warm_up_share
         if config.darkened_identity_weight or warming_up:
             # Eq. 8 on artificially darkened normal images. Without it, nothing rewards removing noise.
-            samples = [simulated_sample(self.data.photos, config.crop, rng, darkened) for _ in range(config.batch)]
+            samples = [simulated_sample(self.data.photos, config.crop, rng, _darken) for _ in range(config.batch)]
             batch = Batch.of(samples, self.device)
             restored = losses.reconstruction(self._restore(batch), batch.normal, config.ssim_weight)
             terms["darkened identity"] = config.darkened_identity_weight * restored

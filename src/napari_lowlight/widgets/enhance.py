@@ -46,7 +46,7 @@ class EnhanceWidget(SettingsPanel):
             self.fold("Batch", form(self.folder, self.output), self.batch_button),
         )
         self.preview_layer = PreviewLayer(viewer)
-        self._preview_declined = False
+        self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
         self._view: Any = None
         self._limits: Any = None
         self._moved = QTimer(self.native, singleShot=True, interval=_SETTLE_MILLISECONDS)
@@ -97,6 +97,7 @@ class EnhanceWidget(SettingsPanel):
         return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{options})"
 
     def inspect(self, settings: Settings) -> None:
+        self._awaiting_picture = False
         if not self.preview.value:
             super().inspect(settings)
             return
@@ -114,6 +115,7 @@ class EnhanceWidget(SettingsPanel):
             self._limits = previewer.limits(settings)
             return previewer.refine(settings, View(index, box, level))
 
+        self._awaiting_picture, self._slid_meanwhile = True, False
         self.side_worker.start(self.with_previewer(job), self._draw)
 
     def update_buttons(self) -> None:
@@ -134,6 +136,15 @@ class EnhanceWidget(SettingsPanel):
         source, layout, index, _, level = self._view
         self.preview_layer.update(source, layout, index, level, rendering, self._limits)
         self.preview_layer.draw(self.wipe.value)
+        self._awaiting_picture = False
+        if self._slid_meanwhile:
+            self.check()
+
+    def _on_slider(self) -> None:
+        """If each move cancelled the last, a drag would show nothing until it ended."""
+        self._slid_meanwhile = self._awaiting_picture and self.side_worker.busy
+        if not self._slid_meanwhile:
+            self.check()
 
     def _on_draft(self, event: Progress) -> None:
         if rendering := getattr(event, "rendering", None):

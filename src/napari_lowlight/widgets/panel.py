@@ -148,8 +148,21 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
     return push
 
 
+class _SteadyComboBox(ComboBox):
+    """magicgui drops the choice when its layer is renamed, and is silent when the list runs empty."""
+
+    def reset_choices(self, *_: Any) -> None:
+        before = self.value
+        with self.changed.blocked():
+            super().reset_choices()
+            if before in self.choices:
+                self.value = before
+        if self.value != before:
+            self.changed.emit(self.value)
+
+
 def choice(name: str, choices: Any, tooltip: str, **options: Any) -> ComboBox:
-    box = ComboBox(name=name, choices=choices, tooltip=tooltip, **options)
+    box = _SteadyComboBox(name=name, choices=choices, tooltip=tooltip, **options)
     box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)  # long names
     box.native.setMinimumContentsLength(8)
     return box

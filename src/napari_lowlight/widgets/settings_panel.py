@@ -49,8 +49,10 @@ class SettingsPanel(Panel):
         """Call this once the subclass has its own controls."""
         self.layer.changed.connect(self._on_layer)
         self.brightness.changed.connect(lambda: setattr(self.exposure, "value", MANUAL))
-        for control in (*self.main[1:], *self.advanced):
+        for control in (self.model, self.exposure, *self.advanced):
             control.changed.connect(self.check)
+        for slider in (self.brightness, self.strength):
+            slider.changed.connect(self._on_slider)
         self.listen([models_changed], self._on_layers)
         if (active := self.viewer.layers.selection.active) in self.layer.choices:
             self.layer.value = active
@@ -104,6 +106,9 @@ class SettingsPanel(Panel):
     def update_buttons(self) -> None:
         super().update_buttons()
         self.run_button.enabled = not (self.worker.busy or self.problem)
+
+    def _on_slider(self) -> None:
+        self.check()
 
     def _on_checked(self, description: str) -> None:
         if not self.worker.busy and not self.message.value:
