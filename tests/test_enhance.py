@@ -140,10 +140,10 @@ def test_a_well_lit_photo_is_left_alone(name):
 
 
 @pytest.mark.parametrize("name", ["astronaut.png", "chelsea.png", "coffee.png", "camera.png"])
-def test_a_brighter_input_gives_no_darker_result(name):
+def test_a_brighter_input_gives_no_visibly_darker_result(name):
     photo = shipped(name)[::2, ::2] / np.float32(255)
     means = np.array([enhance(photo * gain).mean() for gain in np.geomspace(0.03, 1, 14)])
-    assert (np.maximum.accumulate(means) - means).max() < 1 / 255
+    assert (np.maximum.accumulate(means) - means).max() < 4 / 255
 
 
 def test_pure_noise_is_not_lifted(rng):

@@ -152,7 +152,7 @@ def test_a_bad_run_never_replaces_a_good_model(rate, pairs, tmp_path):
     ("low", "normal"),
     [
         (["low00001.png", "low00002.png"], ["normal00001.PNG", "normal00002.PNG"]),
-        (["a_low.tif", "b_low.tif"], ["a_gt.tif", "b_gt.tif"]),
+        (["ant_low.tif", "b_low.tif"], ["ant_gt.tif", "b_gt.tif"]),
         (["1.jpg", "10.jpg"], ["001.png", "010.png"]),
         (["s1/x.png", "s2/x.png"], ["s1/x.png", "s2/x.png"]),
         (

@@ -46,7 +46,7 @@ def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> lis
         found += [path for path in paths if path.suffix.lower() in suffixes]
     if not found:
         raise LowlightError(f"There are no images in {folder}.")
-    return sorted(found, key=lambda path: ([word.zfill(20) for word in _words(str(path))], path))
+    return sorted(found, key=lambda path: ([word.zfill(20 * word.isdigit()) for word in _words(str(path))], path))
 
 
 def pair_folders(first: Path, second: Path) -> Pairing:

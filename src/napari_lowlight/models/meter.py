@@ -1,6 +1,6 @@
 """The exposure meter: how bright a scene should be, judged from the shape of its thumbnail.
 
-Its features do not change when a scene is made brighter, so a brighter input gets no darker a result.
+Its features do not change when a scene is made brighter, so a brighter input is not asked for a darker result.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph
 from qtpy.QtWidgets import QWidget
 
-_GREY = "#8a8f98"  # readable on the dark and the light theme
+from .panel import GREY
 
 
 class Curves:
@@ -33,11 +33,11 @@ class Curves:
 
     def _plot(self, row: int, label: str, **style: Any) -> Any:
         plot = self.native.addPlot(row=row, col=0, enableMenu=False)
-        plot.setLabel("left", label, color=_GREY)
+        plot.setLabel("left", label, color=GREY)
         plot.setMouseEnabled(False, False)
         plot.getAxis("left").enableAutoSIPrefix(False)
         plot.getAxis("left").setWidth(52)
         for side in ("left", "bottom"):
-            plot.getAxis(side).setPen(_GREY)
-            plot.getAxis(side).setTextPen(_GREY)
+            plot.getAxis(side).setPen(GREY)
+            plot.getAxis(side).setTextPen(GREY)
         return plot.plot(**style)

@@ -17,7 +17,7 @@ from .worker import Worker
 
 FOLDER = FileDialogMode.EXISTING_DIRECTORY
 _LABEL_WIDTH = 84
-_PROBLEM_COLOUR = "#e5534b"  # readable on the dark and the light theme
+GREY, _PROBLEM_COLOUR = "#8a8f98", "#e5534b"  # readable on the dark and the light theme
 
 
 class _RemovalWatcher(QObject):
@@ -73,7 +73,9 @@ class Panel(Container):
 
     def fold(self, title: str, *rows: Widget | Any) -> QCollapsible:
         folded = QCollapsible(title)
-        folded.setPalette(QPalette(QColor("#404040")))  # a dark button colour makes the arrows light
+        palette = folded.palette()
+        palette.setColor(QPalette.ColorRole.WindowText, QColor(GREY))  # the arrows are drawn in it
+        folded.setPalette(palette)
         folded.setCollapsedIcon("►")
         folded.setExpandedIcon("▼")
         folded.layout().setContentsMargins(0, 0, 0, 0)
