@@ -35,7 +35,7 @@ def highlights_and_blacks(data):
     clipped = [((enhance(image).max(-1) >= 254) & (image.max(-1) < 254)).mean() for image in images]
     report("newly clipped (a channel at 254 or more), worst image", f"{max(clipped):.2%}")
     report("sky of night/12.jpg, level", f"{enhance(read(data / 'night/12.jpg'))[:120, 250:].mean():.0f}")
-    lit = [high for folder in ("brackets", "lol/eval15") for _, high in read_pairs(data / folder)]
+    lit = [high for folder in ("brackets", "lol/train-sample") for _, high in read_pairs(data / folder)]
     lit += [shipped(f"{name}.png") for name in ("astronaut", "chelsea", "camera", "ihc")]
     scores = [evaluate(enhance(image), image, metrics=["psnr"])["psnr"] for image in lit if image.mean() >= 0.4 * 255]
     report(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from .base import mean_of
 
 FEATURES = 45
-WELL_LIT = 0.41
+WELL_LIT = 0.405
 _REACH = 0.2  # how far from the average a scene may be judged
 _SAME_TASTE = 0.03  # references this near to the usual level do not move it
 _RIDGE = 0.2
@@ -44,7 +44,7 @@ class Meter(nn.Module):
         wanted = wanted + 0.04 * _ramp(own, 0.12, 0.35)  # makes up for the highlights that are rolled off
         # A clean picture at WELL_LIT is left alone, so its darker versions may not end above that.
         # Only a noisy one, which was starved of light, gets the estimate.
-        wanted = torch.lerp(self.when_clean, wanted, _ramp(grain, 0.008, 0.018))
+        wanted = torch.lerp(self.when_clean, wanted, _ramp(grain, 0.02, 0.027))
         lift = (wanted * signal_share(thumbnail) - own).clamp(min=0)
         return (own + lift * _structure(thumbnail)).view(-1, 1, 1, 1)
 
