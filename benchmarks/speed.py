@@ -24,16 +24,20 @@ def typical(work):
 
 
 def against_peer(photo):
-    ours = typical(partial(enhance, photo))
-    with mock.patch.object(device, "has_bfloat16", lambda _: False):
-        plain = typical(partial(enhance, photo))
-    peer, tensor = HVICIDNet().eval(), torch.tensor(photo).permute(2, 0, 1)[None].contiguous() / 255
-    with torch.inference_mode():
-        peer(tensor)
-        theirs = seconds(partial(peer, tensor), 3)
-    report("HVI-CIDNet forward pass, 600 x 400", f"{theirs:.2f} s")
-    report("enhance()", f"{ours * 1e3:.0f} ms", f"{theirs / ours:.0f} times as fast")
-    report("enhance() without bfloat16", f"{plain * 1e3:.0f} ms", f"{theirs / plain:.0f} times as fast")
+    """enhance() changes malloc's settings, which speeds the peer up too, so the peer is timed before and after."""
+    network, tensor = HVICIDNet().eval(), torch.tensor(photo).permute(2, 0, 1)[None].contiguous() / 255
+    peer = torch.inference_mode()(partial(network, tensor))
+    peer()
+    as_shipped = seconds(peer, 3)
+    rounds = []
+    for _ in range(5):
+        ours = typical(partial(enhance, photo))
+        with mock.patch.object(device, "has_bfloat16", lambda _: False):
+            rounds.append((ours, typical(partial(enhance, photo)), seconds(peer)))
+    ours, plain, tuned = np.median(rounds, 0)
+    report("600 x 400", "time", f"HVI-CIDNet, {as_shipped:.2f} s", f"with our malloc settings, {tuned:.2f} s")
+    for name, took in (("enhance()", ours), ("without bfloat16", plain)):
+        report(name, f"{took * 1e3:.0f} ms", f"{as_shipped / took:.0f} times", f"{tuned / took:.0f} times")
 
 
 def per_pixel(name, work, pixels, single, repeats=3):

@@ -63,7 +63,7 @@ def test_a_pyramid_gives_a_lazy_pyramid(dark):
         (da.Array, 80),
         (da.Array, 40),
     ]
-    assert np.array_equal(levels[0], enhance(dark))
+    assert np.array_equal(levels[0].compute(), enhance(dark))
     assert float(levels[2].mean()) == pytest.approx(float(levels[0].mean()), rel=0.05)
 
 

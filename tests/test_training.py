@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from napari_lowlight import LowlightError, enhance, imwrite, load_model, train
+from napari_lowlight import LowlightError, enhance, evaluate, imwrite, load_model, train
 from napari_lowlight.images.folders import pair_folders
 from napari_lowlight.progress import drain
 from napari_lowlight.samples import darken, dim_cells, shipped
@@ -56,8 +56,12 @@ def test_fine_tuning_learns_a_colour_cast(pairs):
     ],
 )
 def test_paired_recipes_learn_from_scratch(recipe, options, pairs):
-    model = train(*pairs, recipe=recipe, init="scratch", steps=40, rate=2e-3, validation=pairs, **QUICK, **options)
-    assert model.card.training["gain"] > 0.5
+    def similarity_after(steps):
+        model = train(*pairs, recipe=recipe, init="scratch", steps=steps, rate=2e-3, **QUICK, **options)
+        results = [enhance(low, model, exposure=normal.mean() / 255) for low, normal in zip(*pairs, strict=True)]
+        return evaluate(np.stack(results), np.stack(pairs[1]))["ssim"]
+
+    assert similarity_after(50) > similarity_after(1) + 0.02
 
 
 def test_udcl_learns_without_pairs(pairs, vgg_file):

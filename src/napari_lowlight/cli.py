@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that help and errors come at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +34,9 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run zarr and l
 
 
 def main() -> None:
+    # Collecting garbage while torch is imported, and again at exit, is a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except LowlightError as error:

@@ -30,7 +30,7 @@ def imread(path: str | os.PathLike[str]) -> Picture:
     Zarr, video and TIFF over 256 MiB are read lazily. `numpy.asarray` accepts the result.
 
     >>> import skimage.data
-    >>> picture = imread(f"{skimage.data.data_dir}/chelsea.png")
+    >>> picture = imread(Path(skimage.data.__file__).with_name("chelsea.png"))
     >>> picture.shape, picture.axes
     ((300, 451, 3), 'YXS')
     """

@@ -20,7 +20,7 @@ class Table(QTableWidget):
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setMaximumSectionSize(150)
         self.horizontalHeader().setSortIndicatorShown(True)
-        self.horizontalHeader().sortIndicatorChanged.connect(self.model().sort)  # rows keep their order until a click
+        self.horizontalHeader().sortIndicatorChanged.connect(self.sortItems)  # rows keep their order until a click
         self.setWordWrap(False)
         self.setFixedHeight(height)
 
