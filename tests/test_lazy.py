@@ -36,6 +36,13 @@ def test_large_planes_are_cut_into_blocks(model, small_blocks, float32):
     assert np.abs(result.compute().astype(float) - enhance(image, model)).max() <= 1
 
 
+@pytest.mark.parametrize("chunks", [(1, 90, 70), -1])
+def test_blocks_of_a_dask_stack(chunks, small_blocks, float32):
+    stack = dim_cells(2)[0][:, :200, :330] * np.array([1, 9], "u2")[:, None, None]
+    result = enhance(da.from_array(stack, chunks), tile_size=128)
+    assert np.allclose(result.compute(), enhance(stack), rtol=1e-4)
+
+
 def test_decompose_is_lazy_too(dark, small_blocks, float32):
     for lazy, eager in zip(decompose(da.from_array(dark, 50), tile_size=64), decompose(dark), strict=True):
         assert np.allclose(lazy.compute(), eager, atol=0.02)

@@ -60,6 +60,12 @@ def reuse_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, mebibytes << 20)
 
 
+def release_freed_memory() -> None:
+    """After a large block. Small results that outlive it would otherwise pin its memory in every thread's heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def prepared(model: Model, device: torch.device) -> Network:
     """The model's network on a device, made once and kept for as long as the model lives."""
     networks = _prepared.setdefault(model, {})

@@ -15,10 +15,11 @@ import numpy as np
 import torch
 
 from ..images.axes import Box
+from .device import release_freed_memory
 from .eager import fill_planes
 from .look import PART, Look, finish, sum_part
 from .plan import Plan
-from .tiles import Patch, Renderer
+from .tiles import Patch, Renderer, with_context
 
 WHOLE_PLANE_PIXELS = 2**24  # a larger plane is cut into blocks
 _BLOCK = 2048
@@ -36,12 +37,16 @@ def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list
         work = [_render_planes, planes, _sent_once(plan)]
     else:
         block = plan.layout.size if whole else tuple(-(-_BLOCK // step) * step for step in plan.step)
-        planes = _chunked(plan, image, block)
-        depth = {planes.ndim - 3 + axis: plan.halo * (planes.numblocks[axis - 3] > 1) for axis in (0, 1)}
-        planes = planes.rechunk({axis: _merged(planes.chunks[axis], halo) for axis, halo in depth.items()})
-        overlapped = da.overlap.overlap(planes, depth, "none", allow_rechunk=False)
+        layout = plan.layout
+        chunks = (*(1,) * len(layout.stack_shape), *block, -1)
+        planes = da.broadcast_to(0, (*layout.stack_shape, *layout.size, layout.samples), chunks)  # only a grid
+        # Each block reads its own halo. With dask's overlap, the whole plane would pile up waiting for its look.
+        if loaded := isinstance(image, da.Array) and not _cheap_to_reread(image):
+            source = _chunked(plan, image, layout.size)
+        else:
+            source = _sent_once(_Reread(image) if isinstance(image, da.Array) else image)
         looks = lazy_looks(plan, image) if looks is None else looks
-        work = [partial(_render_block, planes.chunks[-3:-1]), overlapped, looks, _sent_once(plan)]
+        work = [partial(_render_block, planes.chunks[-3:-1], loaded), planes, source, looks, _sent_once(plan)]
     joined = da.map_blocks(
         *work,
         chunks=(*planes.chunks[:-1], (sum(widths),)),
@@ -63,9 +68,9 @@ def lazy_looks(plan: Plan, image: Any) -> da.Array:
     return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
 
 
-def _sent_once(plan: Plan) -> Any:
-    """As a node of the graph, the plan and its model travel once to each worker, not with every task."""
-    return dask.delayed(plan, name=f"plan-{uuid.uuid4().hex}", traverse=False)
+def _sent_once(value: object) -> Any:
+    """As a node of the graph, a plan and its model travel once to each worker, not with every task."""
+    return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
 
 
 class _Reread:
@@ -95,11 +100,6 @@ def _chunked(plan: Plan, image: Any, block: tuple[int, ...]) -> da.Array:
     return plan.layout.to_planes(da.from_array(image, chunks, name=False, meta=meta))
 
 
-def _merged(chunks: tuple[int, ...], halo: int) -> tuple[int, ...]:
-    """A last block that is thinner than the halo joins its neighbour."""
-    return (*chunks[:-2], sum(chunks[-2:])) if chunks[-1] < halo else chunks
-
-
 def _render_planes(planes: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
     targets = [np.empty((*planes.shape[:-1], layout.samples), dtype) for layout, dtype in plan.outputs]
     with _fair_share_of_cores():
@@ -109,17 +109,27 @@ def _render_planes(planes: np.ndarray, plan: Plan, block_id: tuple[int, ...] = (
 
 
 def _render_block(
-    chunks: Any, pixels: np.ndarray, look: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()
+    chunks: Any,
+    loaded: bool,
+    _grid: np.ndarray,
+    image: Any,
+    look: np.ndarray,
+    plan: Plan,
+    block_id: tuple[int, ...] = (),
 ) -> np.ndarray:
+    """`image` is this block's plane as (1, ..., Y, X, S) if it is `loaded`, and otherwise the whole lazy array."""
     starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
     rows, columns = (
         slice(start, start + sizes[at]) for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
     )
-    source = Patch(pixels.reshape(1, *pixels.shape[-3:]), *(max(start - plan.halo, 0) for start in starts))
+    context = with_context(plan, (rows, columns))
+    pixels = image[(*(0,) * (image.ndim - 3), *context)] if loaded else plan.layout.read(image, block_id[:-3], context)
+    source = Patch(pixels[None], context[0].start, context[1].start)
     with _fair_share_of_cores():
         results = Renderer(plan, look.item(), plan.layout.channel(block_id)).render(source, (rows, columns))
+        release_freed_memory()
     joined = np.concatenate(results, -1, dtype=results[0].dtype)
-    return joined.reshape(*pixels.shape[:-3], *joined.shape[1:])
+    return joined.reshape(*(1,) * len(block_id[:-3]), *joined.shape[1:])
 
 
 def _sum_block(pixels: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
@@ -128,7 +138,9 @@ def _sum_block(pixels: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -
     part = np.asarray(pixels).reshape(1, *pixels.shape[-3:])[..., : plan.layout.colours]
     levels = plan.levels[plan.layout.channel(block_id)]
     with _fair_share_of_cores():
-        return _boxed(sum_part(part, box, plan.layout.size, levels, plan.model.linear), pixels.ndim)
+        sums = sum_part(part, box, plan.layout.size, levels, plan.model.linear)
+        release_freed_memory()
+    return _boxed(sums, pixels.ndim)
 
 
 def _finish_block(linear: bool, sums: np.ndarray) -> np.ndarray:
