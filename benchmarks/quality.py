@@ -6,7 +6,7 @@ import numpy as np
 from common import lol_split, mean_scores, parser, read, read_pairs, report
 
 from napari_lowlight import enhance, evaluate, imread
-from napari_lowlight.images.folders import find_images
+from napari_lowlight.io.folders import find_images
 from napari_lowlight.samples import shipped
 
 

@@ -15,7 +15,7 @@ from skimage import metrics
 from spandrel.architectures.HVICIDNet import HVICIDNet
 
 from napari_lowlight import decompose, enhance, enhance_files, evaluate, imread, imwrite, train
-from napari_lowlight.inference import device
+from napari_lowlight.engine import device
 
 
 def typical(work):

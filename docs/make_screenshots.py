@@ -12,8 +12,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
 from napari_lowlight import enhance, imwrite
+from napari_lowlight.plugin.demo import set_up_demo
 from napari_lowlight.samples import darken, shipped
-from napari_lowlight.widgets.demo import set_up_demo
 
 DOCK_WIDTH = 350
 

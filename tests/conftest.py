@@ -42,7 +42,7 @@ def rng():
 @pytest.fixture
 def float32(monkeypatch):
     """Turn bfloat16 off, for comparisons that should be exact."""
-    monkeypatch.setattr("napari_lowlight.inference.device.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("napari_lowlight.engine.device.has_bfloat16", lambda device: False)
 
 
 @pytest.fixture

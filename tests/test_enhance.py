@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from napari_lowlight import LowlightError, decompose, enhance, evaluate, imread
-from napari_lowlight.models.scene_retinex import SceneRetinex
+from napari_lowlight.nets.scene_retinex import SceneRetinex
 from napari_lowlight.samples import darken, shipped
 
 PHOTO_MODELS = ["photo", "rfr-cl", "rfr-sd", "udcl"]

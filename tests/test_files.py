@@ -89,7 +89,7 @@ def test_a_jpeg_named_png_is_read(tmp_path, lit):
 @pytest.mark.parametrize("lazy", [False, True])
 def test_kinds_of_tiff(options, lazy, tmp_path, rng, monkeypatch):
     if lazy:
-        monkeypatch.setattr("napari_lowlight.images.formats.tiff_reader.LAZY_BYTES", 10)
+        monkeypatch.setattr("napari_lowlight.io.tiff_reader.LAZY_BYTES", 10)
     stack = rng.integers(0, 4096, (5, 2, 20, 30), "u2")
     tifffile.imwrite(tmp_path / "a.tif", stack, metadata={"axes": "TCYX"}, **options)
     read = imread(tmp_path / "a.tif")
@@ -104,7 +104,7 @@ def test_a_tiff_saved_page_by_page_is_a_stack(tmp_path, dark):
 
 
 def test_large_lazy_arrays_are_written_in_pieces(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr("napari_lowlight.images.slabs._SLAB_BYTES", 500)
+    monkeypatch.setattr("napari_lowlight.arrays.slabs._SLAB_BYTES", 500)
     stack = rng.integers(0, 4096, (5, 40, 30), "u2")
     imwrite(tmp_path / "a.tif", da.from_array(stack, (1, 7, 9)))
     assert np.array_equal(tifffile.imread(tmp_path / "a.tif"), stack)

@@ -14,10 +14,10 @@ from napari_lowlight.samples import darken, dim_cells, shipped
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make small planes take the path of enormous ones."""
-    monkeypatch.setattr("napari_lowlight.inference.lazy.WHOLE_PLANE_PIXELS", 10_000)
-    monkeypatch.setattr("napari_lowlight.inference.lazy._BLOCK", 160)
+    monkeypatch.setattr("napari_lowlight.engine.lazy.WHOLE_PLANE_PIXELS", 10_000)
+    monkeypatch.setattr("napari_lowlight.engine.lazy._BLOCK", 160)
     for module in ("lazy", "survey"):
-        monkeypatch.setattr(f"napari_lowlight.inference.{module}.PART", (100, 256))
+        monkeypatch.setattr(f"napari_lowlight.engine.{module}.PART", (100, 256))
 
 
 @pytest.mark.parametrize("chunks", [(1, 1, -1, -1), (3, 2, 17, 50), -1])

@@ -9,9 +9,9 @@ import torch
 
 from napari_lowlight import LowlightError, enhance, list_models, load_model
 from napari_lowlight.models.catalog import BUNDLED
-from napari_lowlight.models.rfr import WORKING_LEVEL
-from napari_lowlight.models.scene_retinex import SceneRetinex
-from napari_lowlight.models.udcl import PAPER_SIZE, PCFormer
+from napari_lowlight.nets.rfr import WORKING_LEVEL
+from napari_lowlight.nets.scene_retinex import SceneRetinex
+from napari_lowlight.nets.udcl import PAPER_SIZE, PCFormer
 
 
 def as_tensor(image):

@@ -3,7 +3,7 @@ import pytest
 import xarray
 
 from napari_lowlight import decompose, enhance, evaluate, imread
-from napari_lowlight.images.axes import guess_axes
+from napari_lowlight.arrays.axes import guess_axes
 from napari_lowlight.samples import darken, dim_cells
 
 

@@ -1,9 +1,9 @@
+from .arrays.picture import Picture
+from .batch.jobs import enhance_files
+from .engine.api import decompose, enhance
+from .engine.retinex import Retinex
 from .errors import LowlightError
-from .images.files import imread, imwrite
-from .images.picture import Picture
-from .inference.api import decompose, enhance
-from .inference.batch import enhance_files
-from .inference.retinex import Retinex
+from .io.files import imread, imwrite
 from .metrics.evaluate import evaluate
 from .models.catalog import list_models
 from .models.store import Model, load_model

@@ -11,8 +11,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from .engine.settings import HELP, Settings
 from .errors import LowlightError, import_extra
-from .inference.settings import HELP, Settings
 from .progress import drain
 
 app = typer.Typer(
@@ -47,7 +47,7 @@ def main() -> None:
 @app.command()
 def demo() -> None:
     """Open napari with a dark sample and the Enhance panel."""
-    from .widgets.demo import run_demo
+    from .plugin.demo import run_demo
 
     run_demo()
 
@@ -70,7 +70,7 @@ def enhance(
 ) -> None:
     """Enhance a file or a folder. Run it again to resume."""
     settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
-    from .inference.batch import batch_job
+    from .batch.jobs import batch_job
 
     with _cluster(scheduler):
         report = drain(batch_job(source, output, settings, suffix, overwrite), True)
@@ -94,7 +94,7 @@ def decompose(
 ) -> None:
     """Write reflectance, illumination, relit illumination and noise."""
     settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
-    from .inference.batch import decompose_job
+    from .batch.jobs import decompose_job
 
     with _cluster(scheduler):
         typer.echo("\n".join(map(str, drain(decompose_job(source, output, settings), True))))
@@ -156,8 +156,8 @@ def evaluate(
     from .comparison.folders import find_inputs, score_folder
     from .comparison.sheet import summary
     from .comparison.tables import check_table, write_table
-    from .images.atomic import refuse_overwrite
-    from .images.files import check_format, imwrite
+    from .io.atomic import refuse_overwrite
+    from .io.files import check_format, imwrite
     from .metrics.protocol import Protocol
 
     names = metrics.replace(",", " ").split() if metrics else None

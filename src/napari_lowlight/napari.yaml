@@ -6,16 +6,16 @@ contributions:
   commands:
     - id: napari-lowlight.enhance
       title: Enhance a dark image
-      python_name: napari_lowlight.widgets.enhance:EnhanceWidget
+      python_name: napari_lowlight.plugin.enhance:EnhanceWidget
     - id: napari-lowlight.decompose
       title: Decompose into Retinex layers
-      python_name: napari_lowlight.widgets.decompose:DecomposeWidget
+      python_name: napari_lowlight.plugin.decompose:DecomposeWidget
     - id: napari-lowlight.train
       title: Train a model
-      python_name: napari_lowlight.widgets.train:TrainWidget
+      python_name: napari_lowlight.plugin.train:TrainWidget
     - id: napari-lowlight.measure
       title: Measure and compare results
-      python_name: napari_lowlight.widgets.measure:MeasureWidget
+      python_name: napari_lowlight.plugin.measure:MeasureWidget
     - id: napari-lowlight.dark_photo
       title: Open a dark photo
       python_name: napari_lowlight.samples:dark_photo
@@ -27,10 +27,10 @@ contributions:
       python_name: napari_lowlight.samples:dim_stack
     - id: napari-lowlight.read
       title: Open at full depth, with metadata
-      python_name: napari_lowlight.plugin_io:get_reader
+      python_name: napari_lowlight.plugin.layer_io:get_reader
     - id: napari-lowlight.write
       title: Save at full depth, with metadata
-      python_name: napari_lowlight.plugin_io:write_layer
+      python_name: napari_lowlight.plugin.layer_io:write_layer
   widgets:
     - {command: napari-lowlight.enhance, display_name: Enhance}
     - {command: napari-lowlight.decompose, display_name: Decompose}

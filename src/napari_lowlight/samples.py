@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import skimage.data
 
-from .images.files import imread
+from .io.files import imread
 
 LayerData = list[tuple[np.ndarray, dict[str, Any]]]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..arrays.containers import unwrap
+from ..arrays.levels import Levels, photo_levels
+from ..engine.settings import Settings
 from ..errors import LowlightError
-from ..images.containers import unwrap
-from ..images.files import imread
-from ..images.folders import find_images, pair_folders
-from ..images.levels import Levels, photo_levels
-from ..inference.settings import Settings
+from ..io.files import imread
+from ..io.folders import find_images, pair_folders
 from ..metrics.evaluate import Scorer
 from ..metrics.protocol import METRICS, Protocol, nominal_range
 from ..progress import Job, Progress, drain
@@ -58,7 +58,7 @@ def score_folder(
         truth = None if partner is None else imread(partner)
         try:
             if settings is not None:
-                from ..inference.api import run  # scoring alone needs no torch
+                from ..engine.api import run  # scoring alone needs no torch
 
                 (image,) = drain(run(original, settings))
             scores = drain(Scorer(image, truth, protocol).scores())

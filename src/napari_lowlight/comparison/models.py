@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 from skimage import exposure
 
+from ..arrays.axes import Box, Layout
+from ..arrays.containers import finest
+from ..arrays.levels import Levels, photo_levels
+from ..engine.preview import Previewer, View, display_levels
+from ..engine.settings import Settings
 from ..errors import LowlightError
-from ..images.axes import Box, Layout
-from ..images.containers import finest
-from ..images.levels import Levels, photo_levels
-from ..inference.preview import Previewer, View, display_levels
-from ..inference.settings import Settings
 from ..metrics.evaluate import Scorer, check_shapes
 from ..metrics.protocol import Protocol
 from ..models.catalog import list_models

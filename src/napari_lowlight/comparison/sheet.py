@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..images.levels import Levels
+from ..arrays.levels import Levels
 
 _SMALLEST_CELL, _GAP = 240, 6
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import LowlightError
-from ..images.atomic import atomic
+from ..io.atomic import atomic
 
 Row = dict[str, Any]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.axes import Index
+from ..arrays.containers import finest, unwrap
+from ..arrays.levels import photo_levels
 from ..errors import LowlightError
-from ..images.axes import Index
-from ..images.containers import finest, unwrap
-from ..images.levels import photo_levels
 from ..progress import Job, Progress, drain
 from . import full_reference
 from .niqe import load_pristine, niqe

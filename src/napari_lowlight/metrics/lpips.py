@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..arrays.axes import grid
 from ..errors import LowlightError, import_extra
-from ..images.axes import grid
-from ..models.vgg import vgg_layers
+from ..nets.vgg import vgg_layers
 
 _SMALLEST, _LARGEST = 32, 1024
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.axes import Layout
+from ..arrays.levels import photo_levels, surveyed_parts
 from ..errors import LowlightError
-from ..images.axes import Layout
-from ..images.levels import photo_levels, surveyed_parts
 
 METRICS = ("psnr", "ssim", "nrmse", "niqe", "lpips")
 _DEPTHS = (8, 10, 12, 14, 16)

@@ -14,13 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import LowlightError
-from ..images.atomic import atomic
-from .base import Network
+from ..io.atomic import atomic
+from ..nets.base import Network
+from ..nets.meter import Meter
+from ..nets.rfr import RFR
+from ..nets.scene_retinex import SceneRetinex
+from ..nets.udcl import PCFormer
 from .catalog import locate
-from .meter import Meter
-from .rfr import RFR
-from .scene_retinex import SceneRetinex
-from .udcl import PCFormer
 
 FORMAT_VERSION = 1
 ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (SceneRetinex, RFR, PCFormer)}

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..engine.device import choose_device
+from ..engine.survey import auto_model
 from ..errors import LowlightError
-from ..images.atomic import check_writable, refuse_overwrite
-from ..inference.device import choose_device
-from ..inference.survey import auto_model
+from ..io.atomic import check_writable, refuse_overwrite
 from ..models.catalog import BUNDLED, checkpoint_of, locate
-from ..models.meter import Meter
 from ..models.store import Card, Model, load_model, read_tensors
+from ..nets.meter import Meter
 from ..progress import Job, Listener, drain
 from .config import Config, make_config
 from .data import Source, forget_files, hold_out, load_frames, load_pairs, paired_sources, sources

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache, cached
 
+from ..arrays.axes import Box, Index, Layout
+from ..arrays.containers import finest, unwrap
+from ..arrays.levels import Levels
+from ..engine.look import bounded, to_unit
+from ..engine.survey import find_levels, look_at
 from ..errors import LowlightError
-from ..images.axes import Box, Index, Layout
-from ..images.containers import finest, unwrap
-from ..images.files import imread
-from ..images.folders import find_images, pair_folders
-from ..images.levels import Levels
-from ..inference.look import bounded, to_unit
-from ..inference.survey import find_levels, look_at
+from ..io.files import imread
+from ..io.folders import find_images, pair_folders
 from ..progress import Job, Progress
 
 _CACHE_BYTES = 2**31

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..inference.device import has_bfloat16
-from ..models.triton_guard import avoid_triton_clash
+from ..engine.device import has_bfloat16
+from ..nets.triton_guard import avoid_triton_clash
 from .config import Config
 
 

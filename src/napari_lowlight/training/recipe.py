@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from ..models.base import Network
+from ..nets.base import Network
 from .config import Config
 from .data import Frame
 

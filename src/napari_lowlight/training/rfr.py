@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from ..inference.device import mixed_precision
-from ..models.rfr import RFR, WORKING_LEVEL
+from ..engine.device import mixed_precision
+from ..nets.rfr import RFR, WORKING_LEVEL
 from . import losses
 from .config import RFRConfig
 from .recipe import Dataset, Recipe, decay

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from ..models.base import THUMBNAIL, Network, Place, Region, Scene, mean_of
+from ..nets.base import THUMBNAIL, Network, Place, Region, Scene, mean_of
 from .data import Frame
 from .simulate import Pair, to_grey
 

@@ -4,9 +4,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from ..inference.device import mixed_precision
-from ..models.base import mean_of, smooth_light
-from ..models.scene_retinex import SceneRetinex
+from ..engine.device import mixed_precision
+from ..nets.base import mean_of, smooth_light
+from ..nets.scene_retinex import SceneRetinex
 from . import losses
 from .config import SupervisedConfig
 from .recipe import Recipe

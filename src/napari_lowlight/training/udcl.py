@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from ..inference.device import mixed_precision
-from ..models.base import mean_of
-from ..models.blocks import channels_last, conv, halve
-from ..models.udcl import PAPER_SIZE, PCFormer
-from ..models.vgg import vgg_layers
+from ..engine.device import mixed_precision
+from ..nets.base import mean_of
+from ..nets.blocks import channels_last, conv, halve
+from ..nets.udcl import PAPER_SIZE, PCFormer
+from ..nets.vgg import vgg_layers
 from . import losses
 from .config import UDCLConfig
 from .recipe import Dataset, Recipe

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from skimage.metrics import peak_signal_noise_ratio
 
-from ..inference.api import enhance
+from ..engine.api import enhance
 from ..models.store import Model
 from .data import Frame
 from .simulate import darkened

@@ -1,0 +1,1 @@
+"""Arrays in memory: axes, value ranges and the `Picture` type."""

@@ -1,0 +1,1 @@
+"""Commands on files and folders, and the rules for what they may replace."""

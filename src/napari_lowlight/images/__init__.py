@@ -1,1 +1,0 @@
-"""Arrays and files: axes, levels, reading and writing."""

@@ -1,0 +1,126 @@
+"""Zarr arrays and OME-Zarr images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays.axes import Layout, as_image, guess_axes
+from ..arrays.picture import Picture
+from ..arrays.slabs import Report
+from ..errors import LowlightError, import_extra
+
+SUFFIXES = (".zarr",)
+_OWN = "napari-lowlight"
+_UNITS = {
+    "micrometer": "µm",
+    "nanometer": "nm",
+    "millimeter": "mm",
+    "centimeter": "cm",
+    "second": "s",
+    "millisecond": "ms",
+}
+_SMALLEST_LEVEL = 1024
+
+
+def read(path: Path) -> Picture:
+    zarr = import_extra("zarr", "zarr", "Reading zarr")
+    node = zarr.open(path.resolve(), mode="r")
+    own = node.attrs.get(_OWN, {})
+    if isinstance(node, zarr.Array):
+        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS", ())
+        axes = own.get("axes") or guess_axes(node.shape, names)
+        return Picture(as_image(node), axes, own.get("scale", {}), own.get("units", {}))
+    node = node["0"] if "bioformats2raw.layout" in node.attrs.get("ome", node.attrs) else node
+    pyramids = node.attrs.get("ome", node.attrs).get("multiscales")
+    if not pyramids:
+        raise LowlightError("it is a zarr group but not an OME-Zarr image; name one of its arrays")
+    datasets = pyramids[0]["datasets"]
+    levels = [as_image(node[dataset["path"]]) for dataset in datasets]
+    described = [axis if isinstance(axis, dict) else {"name": axis} for axis in pyramids[0].get("axes", "tczyx")]
+    axes = own.get("stored_axes") or guess_axes(levels[0].shape, [axis["name"] for axis in described], rgb=False)
+    steps = (
+        *datasets[0].get("coordinateTransformations", ()),
+        *pyramids[0].get("coordinateTransformations", ()),
+    )
+    sizes = np.prod([np.ones(len(axes)), *(step["scale"] for step in steps if step["type"] == "scale")], 0).tolist()
+    units: dict[str, Any] = {
+        a: _UNITS.get(axis["unit"], axis["unit"]) for a, axis in zip(axes, described, strict=True) if "unit" in axis
+    }
+    scale = {axis: size for axis, size in zip(axes, sizes, strict=True) if size != 1 or axis in units}
+    if own.get("axes", axes) != axes:
+        levels = [_as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels]
+    return Picture(levels[0], own.get("axes", axes), scale, units, ome=True, pyramid=levels[1:])
+
+
+def write(path: Path, picture: Picture, report: Report) -> None:
+    zarr = import_extra("zarr", "zarr", "Writing zarr")
+    layout, data = Layout.of(picture), _as_dask(picture.data)
+    if not (picture.ome or path.stem.lower().endswith(".ome")):
+        own = {"axes": layout.axes, "scale": picture.scale, "units": picture.units}
+        _store(zarr.create_array, data, layout.axes, report, store=path, attributes={_OWN: own})
+        return
+    if not set(layout.axes) <= set("TCSZYX") or {"C", "S"} <= set(layout.axes):
+        raise LowlightError(f"OME-Zarr cannot hold the axes {layout.axes}; use .tif, or .zarr without .ome.")
+    axes = "".join(letter for letter in "TCSZYX" if letter in layout.axes)
+    data = data.transpose([layout.axes.index(letter) for letter in axes])
+    group = zarr.create_group(path, attributes={_OWN: {"axes": layout.axes, "stored_axes": axes}})
+    datasets: list[dict[str, Any]] = []
+    while True:
+        level = len(datasets)
+        stored = _store(group.create_array, data, axes, report if level == 0 else lambda _: report(1), name=str(level))
+        sizes = [picture.scale.get(axis, 1.0) * (2**level if axis in "YX" else 1) for axis in axes]
+        datasets.append({"path": str(level), "coordinateTransformations": [{"type": "scale", "scale": sizes}]})
+        if max(data.shape[-2:]) <= _SMALLEST_LEVEL or min(data.shape[-2:]) < 2:
+            break
+        data = _halved(stored)
+    described = [_describe(letter, picture.units.get(letter)) for letter in axes]
+    group.attrs["ome"] = {"version": "0.5", "multiscales": [{"axes": described, "datasets": datasets}]}
+
+
+def _name(letter: str) -> str:
+    return "c" if letter == "S" else letter.lower()
+
+
+def _describe(letter: str, unit: str | None) -> dict[str, str]:
+    axis = {"name": _name(letter), "type": {"T": "time", "C": "channel", "S": "channel"}.get(letter, "space")}
+    return axis | ({"unit": {short: long for long, short in _UNITS.items()}.get(unit, unit)} if unit else {})
+
+
+def _as_dask(array: Any) -> Any:
+    import dask.array as da
+
+    if isinstance(array, da.Array):
+        return array
+    return da.from_array(array, getattr(array, "chunks", "16 MiB"), name=False, meta=np.empty(0, array.dtype))
+
+
+def _halved(stored: Any) -> Any:
+    import dask.array as da
+
+    even = _as_dask(stored).rechunk({-2: 4096, -1: 4096})
+    mean = da.coarsen(np.mean, even, {even.ndim - 2: 2, even.ndim - 1: 2}, trim_excess=True)
+    return (mean if stored.dtype.kind == "f" else mean.round()).astype(stored.dtype)
+
+
+def _store(create: Any, data: Any, axes: str, report: Report, **where: Any) -> Any:
+    from dask.callbacks import Callback
+
+    # Each block must cover whole chunks of the store, so that workers need no lock.
+    chunks = tuple(sizes[0] for sizes in data.chunks)
+    if any(size != sizes[0] for sizes in data.chunks for size in sizes[:-1]):
+        data = data.rechunk(chunks)
+    names = [_name(letter) for letter in axes]
+    stored = create(shape=data.shape, dtype=data.dtype, chunks=chunks, dimension_names=names, **where)
+
+    def after_task(_key: Any, _result: Any, _graph: Any, state: Any, _worker: Any) -> None:
+        done = len(state["finished"])
+        report(done / (done + sum(len(state[kind]) for kind in ("ready", "waiting", "running"))))
+
+    with Callback(posttask=after_task):
+        data.store(stored, lock=False)
+    return stored
+
+
+def is_store(path: Path) -> bool:
+    return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))

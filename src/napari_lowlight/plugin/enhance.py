@@ -1,0 +1,206 @@
+"""The Enhance panel."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import napari
+from magicgui.widgets import CheckBox, FileEdit, FloatSlider
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication
+
+from ..arrays.axes import Layout
+from ..arrays.containers import finest
+from ..engine.settings import Settings
+from ..errors import LowlightError
+from ..progress import Job, Progress
+from .layers import add_result, data_of, field_of_view, guessed_axes, layout_of, style_of
+from .panel import FOLDER, button, form, row
+from .preview import PreviewLayer
+from .settings_panel import SettingsPanel
+
+_SETTLE_MILLISECONDS = 80
+
+
+class EnhanceWidget(SettingsPanel):
+    def __init__(self, viewer: "napari.viewer.Viewer") -> None:
+        super().__init__(viewer)
+        self.preview = CheckBox(name="preview", text="live preview", tooltip="Enhance what is on screen as you adjust.")
+        self.wipe = FloatSlider(
+            name="wipe", min=0, max=1, step=0.01, tooltip="Show the input to the left of this line."
+        )
+        self.copy_button = button("Copy as Python", "Copy the call that gives this result.", self.guarded(self._copy))
+        self.folder = FileEdit(
+            name="folder", mode=FOLDER, tooltip="A folder of images and videos, with its subfolders."
+        )
+        self.output = FileEdit(name="output", mode=FOLDER, tooltip="Where the results go.")
+        self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
+        self.lay_out(
+            self.main,
+            form(self.preview, self.wipe),
+            row(self.run_button, self.cancel_button, self.copy_button),
+            self.progress_bar,
+            self.message,
+            self.fold("More settings", self.advanced),
+            self.fold("Batch", form(self.folder, self.output), self.batch_button),
+        )
+        self.preview_layer = PreviewLayer(viewer)
+        self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
+        self._view: Any = None
+        self._limits: Any = None
+        self._moved = QTimer(self.native, singleShot=True, interval=_SETTLE_MILLISECONDS)
+        self._moved.timeout.connect(self._follow_view)
+        camera, dims = viewer.scene.camera.events, viewer.dims.events
+        self.listen(
+            [camera.zoom, camera.center, viewer.canvas.events.size, dims.point, dims.order, dims.ndisplay],
+            self._on_view,
+        )
+        self.listen([viewer.layers.events.removed], self._on_layer_removed)
+        self.side_worker.progressed.connect(self._on_draft)
+        self.preview.changed.connect(self._on_preview)
+        self.preview.native.clicked.connect(lambda on: setattr(self, "_preview_declined", not on))
+        self.wipe.changed.connect(self.preview_layer.draw)
+        for slider in (self.brightness, self.strength, self.wipe):
+            slider.changed.connect(self._offer_preview)
+        self.connect_controls()
+
+    def run(self) -> None:
+        source, settings = self.layer.value, self.settings()
+        data, call = data_of(source), self.as_python()
+
+        def job() -> Job[tuple[Any, Any, str]]:
+            from ..engine.api import run, survey_of
+            from ..engine.preview import display_levels
+
+            (result,) = yield from run(data, settings)
+            survey = survey_of(data, settings)
+            return result, display_levels(survey), survey.model.card.name
+
+        def add(outcome: tuple[Any, Any, str]) -> None:
+            result, limits, model = outcome
+            self.preview.value = False
+            record = {"lowlight": asdict(settings) | {"model": model, "source": source.name, "python": call}}
+            added = add_result(self.viewer, source, result, "enhanced", record, **style_of(source, limits))
+            self.say(f"Added {added.name}.")
+
+        self.start(job, add)
+
+    def as_python(self) -> str:
+        layer, settings = self.layer.value, self.settings()
+        if layer is None:
+            raise LowlightError("There is no layer to write the call for.")
+        if settings.axes == Layout.of(finest(data_of(layer))).axes:
+            settings = replace(settings, axes=None)
+        options = "".join(f", {name}={value!r}" for name, value in settings.changed().items())
+        image = f"viewer.layers[{layer.name!r}].data"
+        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{options})"
+
+    def inspect(self, settings: Settings) -> None:
+        self._awaiting_picture = False
+        if not self.preview.value:
+            super().inspect(settings)
+            return
+        try:
+            _, _, index, box, level = self._view = self._current_view(settings)
+        except LowlightError as error:
+            self.preview_layer.remove()
+            self.say(f"No preview. {error}")
+            super().inspect(settings)
+            return
+
+        def job(previewer: Any) -> Job[Any]:
+            from ..engine.preview import View
+
+            self._limits = previewer.limits(settings)
+            return previewer.refine(settings, View(index, box, level))
+
+        self._awaiting_picture, self._slid_meanwhile = True, False
+        self.side_worker.start(self.with_previewer(job), self._draw)
+
+    def update_buttons(self) -> None:
+        super().update_buttons()
+        self.batch_button.enabled = not self.worker.busy
+
+    def _current_view(self, settings: Settings) -> tuple[Any, ...]:
+        source = self.layer.value
+        level = int(source.data_level)
+        return (
+            source,
+            layout_of(source, settings.axes, level),
+            *field_of_view(self.viewer, source, settings.axes, level),
+            level,
+        )
+
+    def _draw(self, rendering: Any) -> None:
+        source, layout, index, _, level = self._view
+        self.preview_layer.update(source, layout, index, level, rendering, self._limits)
+        self.preview_layer.draw(self.wipe.value)
+        self._awaiting_picture = False
+        if self._slid_meanwhile:
+            self.check()
+
+    def _on_slider(self) -> None:
+        """If each move cancelled the last, a drag would show nothing until it ended."""
+        self._slid_meanwhile = self._awaiting_picture and self.side_worker.busy
+        if not self._slid_meanwhile:
+            self.check()
+
+    def _on_draft(self, event: Progress) -> None:
+        if rendering := getattr(event, "rendering", None):
+            self._draw(rendering)
+
+    def _on_view(self, _event: object = None) -> None:
+        if self.preview.value:
+            self._moved.start()
+
+    def _follow_view(self) -> None:
+        with suppress(LowlightError):
+            showing = self.preview_layer.present or self.side_worker.busy
+            if self.problem or (showing and self._current_view(self.settings()) == self._view):
+                return
+        self.check()
+
+    def _offer_preview(self) -> None:
+        if not self._preview_declined and not self.worker.busy:
+            self.preview.value = True
+
+    def _on_preview(self, on: bool) -> None:
+        if not on:
+            self.preview_layer.remove()
+        self.check()
+
+    def _on_removal(self) -> None:
+        super()._on_removal()
+        self.preview.value = False
+
+    def _on_layer_removed(self, event: Any) -> None:
+        if self.preview_layer.layer is not None and not self.preview_layer.present:
+            self.preview.value = False
+
+    def _on_data(self, _event: object = None) -> None:
+        # Not at once: napari may be in the middle of removing layers.
+        stale, self.preview_layer.layer = self.preview_layer.layer, None
+        if stale is not None:
+            QTimer.singleShot(0, lambda: stale in self.viewer.layers and self.viewer.layers.remove(stale))
+        self.preview_layer.remove()
+        super()._on_data()
+
+    def _copy(self) -> None:
+        QApplication.clipboard().setText(self.as_python())
+        self.say("Copied. Paste it into napari's console.")
+
+    def _run_folder(self) -> None:
+        folder, output = (Path(edit.line_edit.value) for edit in (self.folder, self.output))
+        if not (self.folder.line_edit.value and self.output.line_edit.value):
+            raise LowlightError("Choose a folder of images and a folder for the results.")
+        settings, layer = self.settings(), self.layer.value
+        if layer is not None and settings.axes == guessed_axes(layer):  # the guess was about the layer, not the files
+            settings = replace(settings, axes=None)
+
+        def job() -> Job[Any]:
+            from ..batch.jobs import batch_job
+
+            return batch_job(folder, output, settings)
+
+        self.start(job, lambda report: (self.complain if report.failed else self.say)(str(report)))
