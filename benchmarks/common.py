@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_lowlight import evaluate, imread
-from napari_lowlight.io.folders import pair_folders
+from napari_lowlight.io.pairing import pair_folders
 
 
 def parser(description):

@@ -6,7 +6,8 @@ import numpy as np
 from common import lol_split, parser, read, unpaired
 
 from napari_lowlight import train
-from napari_lowlight.io.folders import find_images, pair_folders
+from napari_lowlight.io.folders import find_images
+from napari_lowlight.io.pairing import pair_folders
 from napari_lowlight.metrics.niqe import fit_pristine
 
 STAGES = {

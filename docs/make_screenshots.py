@@ -86,7 +86,7 @@ def main():
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        os.environ["NAPARI_LOWLIGHT_MODELS"] = "models"
+        os.environ["NAPARI_LOWLIGHT_MODELS"] = str(Path(scratch, "models"))
         for show in (show_enhance, show_decompose, show_measure, show_train):
             viewer = napari.Viewer()
             viewer.theme = options.theme
@@ -99,6 +99,8 @@ def main():
             wait(lambda panel=panel: not getattr(panel, "side_worker", panel.worker).busy or panel.worker.busy)
             picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
             picture.save(folder / f"{show.__name__.removeprefix('show_')}.jpg", quality=90, subsampling=0)
+            panel.worker.cancel()  # a training run writes its checkpoint now, while the scratch folder is there
+            wait(lambda panel=panel: not panel.worker.busy)
             viewer.close()
         os.chdir(folder)
 

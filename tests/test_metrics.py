@@ -1,3 +1,6 @@
+import itertools
+
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -105,3 +108,86 @@ def test_lpips_names_its_backbone(pair):
 def test_bad_input_is_named(shapes, options, cause, rng):
     with pytest.raises(LowlightError, match=cause):
         evaluate(*(rng.random(shape) for shape in shapes), **options)
+
+
+def beads(background, peak):
+    image = np.full((256, 256), background)
+    image[20::100, 20::100] = peak
+    return image
+
+
+STORES = {
+    "u1": lambda a: a,
+    "cast to u2": lambda a: a.astype("u2"),
+    "cast to i8": lambda a: a.astype("i8"),
+    "cast to f4": lambda a: a.astype("f4"),
+    "16 bits": lambda a: a.astype("u2") * 257,
+    "16 bits, big-endian": lambda a: (a.astype("u2") * 257).astype(">u2"),
+    "16 bits in floats": lambda a: a * np.float32(257),
+    "unit": lambda a: a / 255,
+}
+
+
+@pytest.mark.parametrize("kind", ["lit", "dark", "nearly black", "sparse"])
+def test_equal_pictures_score_as_equal_in_any_two_dtypes(kind, lit):
+    picture = {"lit": lit, "dark": lit // 8, "nearly black": lit // 200, "sparse": beads(0, 200).astype("u1")}[kind]
+    for (first, one), (second, other) in itertools.product(STORES.items(), repeat=2):
+        if one(picture).dtype.name != other(picture).dtype.name:  # one dtype is one scale
+            assert evaluate(one(picture), other(picture), metrics=["psnr"])["psnr"] > 120, (first, second)
+
+
+@pytest.mark.parametrize("store", ["cast to u2", "cast to f4", "16 bits", "unit"])
+def test_a_dark_picture_is_not_taken_for_another_scale(store, lit):
+    dark, expected = lit // 16, metrics.peak_signal_noise_ratio(lit, lit // 16)
+    assert evaluate(STORES[store](dark), lit)["psnr"] == pytest.approx(expected, abs=1e-3)
+    assert evaluate(dark, STORES[store](lit))["psnr"] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("data_range", [1, 255])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_data_range_is_obeyed_in_the_units_that_it_fits(data_range, order, pair):
+    scores = evaluate(*(pair[0] / 255, pair[1])[::order], data_range=data_range)
+    assert (scores["psnr"], scores["data_range"]) == (pytest.approx(evaluate(*pair)["psnr"], abs=1e-3), data_range)
+
+
+def test_a_sparse_reference_sets_its_own_range():
+    reference = beads(0, 3000).astype("f4")
+    scores = evaluate(reference + 1, reference)
+    assert (scores["data_range"], scores["psnr"]) == (4095, pytest.approx(20 * np.log10(4095)))
+    assert evaluate(reference + 1, reference.astype("u2"), data_range=100)["psnr"] == pytest.approx(40)
+
+
+def test_an_ambiguous_scale_is_refused_until_it_is_given(lit):
+    twelve_bits = np.rint(lit * (4095 / 255)).astype("u2")
+    for sides in ((lit, twelve_bits), (twelve_bits, lit)):
+        with pytest.raises(LowlightError, match="ambiguous"):
+            evaluate(*sides)
+        assert evaluate(*sides, data_range=4095)["psnr"] > 80
+
+
+@pytest.mark.parametrize("affine_fit", [False, True])
+def test_lazy_scores_equal_eager_ones(affine_fit, rng):
+    reference = rng.integers(0, 200, (40, 24, 24), "u2")
+    reference[1] *= 20
+    image = reference + rng.normal(0, 3, reference.shape)
+    scores = evaluate(image, reference, affine_fit=affine_fit)
+    assert evaluate(da.from_array(image, 7), da.from_array(reference, 9), affine_fit=affine_fit) == scores
+    assert scores["data_range"] == pytest.approx(np.ptp(np.percentile(reference, [0.1, 99.9])) if affine_fit else 4095)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_masked_pixels_are_left_out(which, pair):
+    sides = [image.astype("i2") for image in pair]
+    sides[which][:100] = -9999
+    sides[which] = np.ma.masked_equal(sides[which], -9999)
+    scores = evaluate(*sides)
+    assert scores["psnr"] == pytest.approx(evaluate(pair[0][100:], pair[1][100:])["psnr"], abs=1e-4)
+    assert scores["nan_pixels"] == 100 * pair[0].shape[1]
+
+
+def test_each_channel_has_its_own_range(pair):
+    image, reference = (np.stack([side[..., 0], side[..., 1] * np.uint16(257)]) for side in pair)
+    scores = evaluate(image, reference, axes="CYX")
+    alone = [evaluate(pair[0][..., channel], pair[1][..., channel])["psnr"] for channel in (0, 1)]
+    assert scores["data_range"] == [255, 65535]
+    assert [plane["psnr"] for plane in scores.planes.values()] == pytest.approx(alone, abs=1e-3)

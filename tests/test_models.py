@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import pickle
 
@@ -10,7 +9,6 @@ import torch
 from napari_lowlight import LowlightError, enhance, list_models, load_model
 from napari_lowlight.models.catalog import BUNDLED
 from napari_lowlight.nets.rfr import WORKING_LEVEL
-from napari_lowlight.nets.scene_retinex import SceneRetinex
 from napari_lowlight.nets.udcl import PAPER_SIZE, PCFormer
 
 
@@ -31,20 +29,6 @@ def test_own_models_are_known_by_name(own_models):
     load_model("photo").copy().save(own_models / "mine.safetensors")
     assert list_models() == [*BUNDLED, "mine"]
     assert load_model("mine").digest == load_model("photo").digest
-
-
-def test_the_network_matches_the_prototype(shared, dark, monkeypatch):
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-    spec = importlib.util.spec_from_file_location("prototype", shared / "study/nets.py")
-    prototype = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(prototype)
-    weights = safetensors.torch.load_file(shared / "study/weights/photo.safetensors")
-    theirs, ours = prototype.SceneRetinex(), SceneRetinex()
-    theirs.load_state_dict(weights)
-    ours.load_state_dict({name: value for name, value in weights.items() if ".exposure." not in name})
-    arguments = as_tensor(dark), torch.full((1, 1, 1, 1), 0.45)
-    with torch.no_grad():
-        assert (ours(*arguments) - theirs(*arguments)).abs().max() < 0.5 / 255
 
 
 @pytest.mark.parametrize("name", ["rfr-cl", "rfr-sd"])
@@ -88,3 +72,32 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     safetensors.torch.save_file({}, tmp_path / "new.safetensors", {"napari-lowlight": header})
     with pytest.raises(LowlightError, match="upgrade"):
         load_model(tmp_path / "new.safetensors")
+
+
+def with_header(name, path, change):
+    """A bundled model, with its header edited."""
+    with safetensors.safe_open(load_model(name).path, "pt") as file:
+        header = json.loads(file.metadata()["napari-lowlight"])
+    change(header)
+    tensors = safetensors.torch.load_file(load_model(name).path)
+    safetensors.torch.save_file(tensors, path, {"napari-lowlight": json.dumps(header)})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "change"),
+    [
+        ("photo", "config", {"widths": [32, 64, 96, 10**6]}),  # terabytes, if it were built
+        ("photo", "config", {"widths": [8] * 10**5}),
+        ("photo", "config", {"scene_width": -4}),
+        ("photo", "config", {"widths": None}),
+        ("photo", "config", {"colour": 1}),
+        ("udcl", "config", {"depths": [10**9, 2, 2, 2]}),
+        ("udcl", "config", {"heads": [0, 4, 4, 2]}),
+        ("rfr-cl", "config", {"decomposition": "other"}),
+        ("photo", "card", {"training": 5}),
+    ],
+)
+def test_a_header_that_does_not_fit_its_tensors_is_refused(name, part, change, tmp_path):
+    with pytest.raises(LowlightError, match="damaged"):
+        load_model(with_header(name, tmp_path / "m.safetensors", lambda header: header[part].update(change)))

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from napari_lowlight import LowlightError, enhance, evaluate, imwrite, load_model, train
-from napari_lowlight.io.folders import pair_folders
+from napari_lowlight.io.pairing import pair_folders
 from napari_lowlight.progress import drain
 from napari_lowlight.samples import darken, dim_cells, shipped
 from napari_lowlight.training.api import training_job

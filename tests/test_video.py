@@ -59,3 +59,20 @@ def test_a_truncated_video_is_named(clip):
     with pytest.raises(LowlightError, match=r"clip\.mp4"):
         enhance_files(clip, clip.with_name("out.mp4"))
     assert not clip.with_name("out.mp4").exists()
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".webm", ".avi"])
+def test_a_video_that_ends_early_is_named(suffix, tmp_path, rng):
+    path = tmp_path / f"in/a{suffix}"
+    imwrite(path, rng.integers(0, 256, (40, 32, 32, 3), "u1"))
+    assert len(imread(path)) == 40
+    with av.open(path) as file:
+        cut = [packet.pos for packet in file.demux() if packet.size][25] - 8  # between two frames
+    path.write_bytes(path.read_bytes()[:cut])
+    assert "truncated" in enhance_files(path.parent, tmp_path / "out").failed[path]
+
+
+def test_faint_16_bit_values_are_refused(tmp_path, rng):
+    with pytest.raises(LowlightError, match=r"use \.tif"):
+        imwrite(tmp_path / "a.mp4", rng.poisson(100, (5, 32, 32)).astype("u2"))
+    assert not list(tmp_path.iterdir())

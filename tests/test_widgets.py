@@ -8,7 +8,7 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-from npe2 import PluginManifest
+from npe2 import PluginManager, PluginManifest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
@@ -303,3 +303,36 @@ def test_training_does_not_crash_once_opengl_is_loaded():
         "napari_lowlight.train(photo // 8, photo, steps=1, crop=32); viewer.close()"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+@pytest.mark.parametrize("plugin", [None, "napari"])
+def test_naparis_own_save_is_unchanged(ours_first, plugin):
+    manager = PluginManager()
+    for name in ("napari-lowlight", "napari")[:: 1 if ours_first else -1]:
+        manager.register(PluginManifest.from_distribution(name))
+    for path in ("stack.png", "a.tif", "a.ome.tif", "a.jpg", "no-suffix"):
+        assert manager.get_writer(path, ["image"], plugin)[0].command == "napari.write_image"
+    assert [writer.command for writer in manager.iter_compatible_writers(["image", "labels"])] == [
+        "napari.write_directory"
+    ]
+
+
+def test_a_refusal_of_our_writer_reaches_the_user(viewer, tmp_path, rng):
+    layer = viewer.add_image(rng.integers(0, 256, (5, 20, 30), "u1"))
+    with pytest.raises(OSError, match="not a stack"):
+        layer.save(str(tmp_path / "stack.png"), plugin="napari-lowlight")
+    layer.save(str(tmp_path / "stack.png"))
+    assert (tmp_path / "stack.png").exists()
+
+
+def test_the_batch_panel_keeps_a_file_until_told_otherwise(open_panel, press, tmp_path, dark, lit):
+    imwrite(tmp_path / "in/a.png", dark)
+    imwrite(tmp_path / "out/a.png", lit)
+    panel = open_panel("Enhance")
+    panel.folder.value, panel.output.value = tmp_path / "in", tmp_path / "out"
+    press(panel, panel.batch_button)
+    assert ("1 kept" in panel.message.value, np.array_equal(imread(tmp_path / "out/a.png"), lit)) == (True, True)
+    panel.overwrite.value = True
+    press(panel, panel.batch_button)
+    assert panel.message.value == "1 written"

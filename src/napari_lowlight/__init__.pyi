@@ -1,5 +1,5 @@
 from .arrays.picture import Picture
-from .batch.jobs import enhance_files
+from .batch.enhance import enhance_files
 from .engine.api import decompose, enhance
 from .engine.retinex import Retinex
 from .errors import LowlightError

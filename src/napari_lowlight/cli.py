@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from .engine.settings import HELP, Settings
 from .errors import LowlightError, import_extra
+from .io.paths import user_path
 from .progress import drain
 
 app = typer.Typer(
@@ -30,6 +31,9 @@ InRange = Annotated[tuple[float, float] | None, Option(help=HELP["in_range"])]
 SharedGain = Annotated[bool, Option(help=HELP["shared_gain"])]
 TileSize = Annotated[int | None, Option(help=HELP["tile_size"])]
 Device = Annotated[str, Option(help=HELP["device"])]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Also replace files that this command did not make from the same source.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run zarr and large TIFF on a dask cluster.")]
 
 
@@ -65,17 +69,17 @@ def enhance(
     tile_size: TileSize = None,
     device: Device = "auto",
     suffix: Annotated[str | None, Option("--format", help="The format for a folder's outputs, such as tif.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that are in the output folder.")] = False,
+    overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Enhance a file or a folder. Run it again to resume."""
     settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
-    from .batch.jobs import batch_job
+    from .batch.enhance import batch_job
 
     with _cluster(scheduler):
         report = drain(batch_job(source, output, settings, suffix, overwrite), True)
-    typer.echo(report, err=bool(report.failed))
-    raise typer.Exit(bool(report.failed))
+    typer.echo(report, err=not report.complete)
+    raise typer.Exit(0 if report.complete else 1)
 
 
 @app.command()
@@ -90,14 +94,16 @@ def decompose(
     shared_gain: SharedGain = True,
     tile_size: TileSize = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Write reflectance, illumination, relit illumination and noise."""
     settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
-    from .batch.jobs import decompose_job
+    from .batch.decompose import decompose_job
 
     with _cluster(scheduler):
-        typer.echo("\n".join(map(str, drain(decompose_job(source, output, settings), True))))
+        written = drain(decompose_job(user_path(source), user_path(output), settings, overwrite), True)
+    typer.echo("\n".join(map(str, written)))
 
 
 @app.command()
@@ -118,6 +124,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on from the output's checkpoint.")] = False,
 ) -> None:
     """Fine-tune a model on your own images, or train one from scratch."""
+    from .models.catalog import checkpoints_of
     from .training.api import train as run
 
     options: dict[str, Any] = {
@@ -129,10 +136,15 @@ def train(
     }
     for name, _, value in (item.partition("=") for item in setting or ()):
         options[name] = value.split(",") if name in ("betas", "in_range") else value
-    model = run(
-        low, normal, recipe=recipe, output=output, preset=preset, validation=validation,
-        photos=photos or None, resume=resume, progress=True, **options,
-    )  # fmt: skip
+    try:
+        model = run(
+            low, normal, recipe=recipe, output=output, preset=preset, validation=validation,
+            photos=photos or None, resume=resume, progress=True, **options,
+        )  # fmt: skip
+    except KeyboardInterrupt:
+        if checkpoints_of(user_path(output)):
+            typer.echo("Interrupted. Add --resume to go on from the checkpoint.", err=True)
+        raise
     typer.echo(f"{model.card.summary}\nSaved {model.path}")
 
 
@@ -151,31 +163,19 @@ def evaluate(
     niqe_model: Annotated[Path | None, Option(help="A pristine model (.npz).")] = None,
     exposure: Exposure = "auto",
     device: Device = "auto",
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a folder, or a model, against references."""
-    from .comparison.folders import find_inputs, score_folder
+    from .batch.evaluate import evaluate_job
     from .comparison.sheet import summary
-    from .comparison.tables import check_table, write_table
-    from .io.atomic import refuse_overwrite
-    from .io.files import check_format, imwrite
     from .metrics.protocol import Protocol
 
     names = metrics.replace(",", " ").split() if metrics else None
     protocol = Protocol(names, data_range, match_mean, grey_ssim, affine_fit, niqe_model)
     settings = Settings(model, _number_or_word(exposure), device=device) if model else None
-    if output:
-        check_table(output)
-    if sheet:
-        check_format(sheet)
-        for path in filter(None, (path for pair in find_inputs(source, reference) for path in pair)):
-            refuse_overwrite(path, sheet)
-    scores = drain(score_folder(source, reference, protocol, settings, pictures=bool(sheet)), True)
-    for row in scores.rows:
+    reference, output, sheet = (path and user_path(path) for path in (reference, output, sheet))
+    for row in drain(evaluate_job(user_path(source), reference, protocol, settings, output, sheet, overwrite), True):
         typer.echo(f"{row['image']}: {summary(row)} ({row['protocol']})")
-    if output:
-        write_table(output, scores.rows)
-    if sheet:
-        imwrite(sheet, scores.sheet())
 
 
 @app.command()

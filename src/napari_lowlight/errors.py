@@ -1,11 +1,34 @@
 """The one error that users see."""
 
 import importlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 
 
 class LowlightError(ValueError):
     """Input that cannot be processed. The message is one sentence that names the cause."""
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn whatever is raised into "`failure`: cause". Every codec has error types of its own."""
+    try:
+        yield
+    except LowlightError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise LowlightError(f"{failure}: {cause.rstrip('.')}.") from error
+
+
+def listed(names: Sequence[object], most: int = 5) -> str:
+    """Name the first few.
+
+    >>> listed("abcd", 2)
+    'a, b and 2 more'
+    """
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

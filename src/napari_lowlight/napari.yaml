@@ -30,7 +30,7 @@ contributions:
       python_name: napari_lowlight.plugin.layer_io:get_reader
     - id: napari-lowlight.write
       title: Save at full depth, with metadata
-      python_name: napari_lowlight.plugin.layer_io:write_layer
+      python_name: napari_lowlight.plugin.layer_io:write_layers
   widgets:
     - {command: napari-lowlight.enhance, display_name: Enhance}
     - {command: napari-lowlight.decompose, display_name: Decompose}
@@ -51,5 +51,6 @@ contributions:
   writers:
     - command: napari-lowlight.write
       display_name: Full depth with metadata
-      layer_types: [image]
+      # npe2 prefers the writer with the fewest layer types. The second keeps napari's own writer the default.
+      layer_types: [image, "surface?"]
       filename_extensions: [.tif, .tiff, .png, .jpg, .jpeg, .webp, .bmp, .zarr, .mp4]

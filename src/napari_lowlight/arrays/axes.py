@@ -1,13 +1,14 @@
 """Which axis is which: from any array to planes of shape (Y, X, S), and back."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..errors import LowlightError
+from ..errors import LowlightError, explained
 
 Index = tuple[int, ...]
 Box = tuple[slice, slice]
@@ -28,10 +29,15 @@ _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names}
 def as_image(image: Any) -> Any:
     """Check that this is an array of real numbers, without loading a lazy one."""
     if not (isinstance(getattr(image, "dtype", None), np.dtype) and hasattr(image, "__getitem__")):
-        try:
-            image = np.asarray(image)  # nested lists, Pillow images and torch tensors
-        except ValueError as error:
-            raise LowlightError("The images in the list differ in shape; pass them one at a time.") from error
+        if isinstance(image, str | os.PathLike):
+            raise LowlightError(f"The image must be an array, not the name {os.fspath(image)!r}; open it with imread.")
+        with explained(f"The {type(image).__name__} is not one array"):
+            try:
+                image = np.asarray(image)  # nested lists, Pillow images and torch tensors
+            except ValueError as error:
+                raise LowlightError("The images in the list differ in shape; pass them one at a time.") from error
+    if any(math.isnan(length) for length in image.shape):
+        raise LowlightError("The array's shape is not known yet; call its compute_chunk_sizes() first.")
     if math.prod(image.shape) == 0:
         raise LowlightError(f"The image is empty: its shape is {tuple(image.shape)}.")
     if image.dtype.kind not in "uif":
@@ -42,6 +48,14 @@ def as_image(image: Any) -> Any:
     if len(image.shape) < 2:
         raise LowlightError(f"The image needs at least 2 dimensions, but its shape is {tuple(image.shape)}.")
     return image
+
+
+def read_part(image: Any, key: Any) -> np.ndarray:
+    """Load part of any array, with its mask if it has one. A damaged lazy file fails only now."""
+    with explained("Cannot read the image"):
+        part = image[key]
+        part = part.compute() if hasattr(part, "compute") else part
+        return part if np.ma.isMaskedArray(part) else np.asarray(part)
 
 
 def guess_axes(shape: Sequence[int], names: Sequence[object] = (), rgb: bool | None = None) -> str:
@@ -157,7 +171,7 @@ class Layout:
     def read(self, image: Any, index: Index, box: Box = EVERYTHING) -> np.ndarray:
         """Load part of one plane, and no more, as (Y, X, S)."""
         position, within = iter(index), {"Y": box[0], "X": box[1], "S": slice(None)}
-        part = np.asarray(image[tuple(within[a] if a in within else next(position) for a in self.axes)])
+        part = read_part(image, tuple(within[a] if a in within else next(position) for a in self.axes))
         kept = [letter for letter in self.axes if letter in within]
         part = part.transpose([kept.index(letter) for letter in "YXS" if letter in kept])
         return part if "S" in kept else part[..., None]

@@ -27,6 +27,7 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
     ome: bool = False
     pyramid: list[Any] = field(default_factory=list, repr=False)  # the coarser levels
     video: Path | None = None  # where sound and timing come from
+    depth: np.dtype | None = None  # the integers that denoised floats were measured in
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,6 +39,12 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
 
     def with_data(self, data: Any) -> "Picture":
         return replace(self, data=data, pyramid=[])
+
+    def at_measured_depth(self, pixels: np.ndarray) -> np.ndarray:
+        """For formats without floats: denoised pixels as the detector would have counted them."""
+        if self.depth is None or pixels.dtype.kind != "f":
+            return pixels
+        return np.rint(pixels).clip(0, np.iinfo(self.depth).max).astype(self.depth)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         array = np.asarray(self.data, dtype)

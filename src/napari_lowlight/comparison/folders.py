@@ -12,9 +12,11 @@ from ..arrays.levels import Levels, photo_levels
 from ..engine.settings import Settings
 from ..errors import LowlightError
 from ..io.files import imread
-from ..io.folders import find_images, pair_folders
+from ..io.folders import find_images
+from ..io.pairing import pair_folders
 from ..metrics.evaluate import Scorer
-from ..metrics.protocol import METRICS, Protocol, nominal_range
+from ..metrics.protocol import METRICS, Protocol
+from ..metrics.scale import Side
 from ..progress import Job, Progress, drain
 from .sheet import contact_sheet, summary, to_display
 from .tables import Row
@@ -82,5 +84,7 @@ def score_folder(
 
 def _thumbnail(picture: Any) -> Image.Image:
     image, layout = unwrap(picture)
-    levels = photo_levels(image, layout) if layout.colours == 3 else Levels(0, nominal_range(image, layout))
+    levels = (
+        photo_levels(image, layout) if layout.colours == 3 else Levels(0, max(Side(image, layout).nominal_ranges()))
+    )
     return to_display(layout.read(image, tuple(n // 2 for n in layout.stack_shape)), levels, _CELL)

@@ -103,9 +103,7 @@ class BlindTrial:
 
     def save(self, path: Path, best_first: Sequence[str]) -> list[Row]:
         """Add this ranking to a CSV of earlier ones, and return it with the names revealed."""
-        earlier = read_csv(path) if path.exists() else []
-        if earlier and list(earlier[0]) != ["trial", "image", "rank", "model", "shown_as"]:
-            raise LowlightError(f"{path} holds something other than ranks; choose another file.")
+        earlier = read_csv(path, ["trial", "image", "rank", "model", "shown_as"]) if path.exists() else []
         trial = len({row["trial"] for row in earlier}) + 1
         rows = [
             {

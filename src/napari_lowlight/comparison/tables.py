@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import LowlightError
-from ..io.atomic import atomic
+from ..errors import LowlightError, explained
+from ..io.atomic import Approval, atomic
 
 Row = dict[str, Any]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -23,9 +23,9 @@ def columns_of(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def write_table(path: Path, rows: Sequence[Row]) -> None:
+def write_table(path: Path, rows: Sequence[Row], approve: Approval = None) -> None:
     check_table(path)
-    with atomic(path) as draft:
+    with atomic(path, approve) as draft:
         if path.suffix.lower() == ".json":
             strict = [{name: _for_json(value) for name, value in row.items()} for row in rows]
             draft.write_text(json.dumps(strict, indent=2, ensure_ascii=False), "utf-8")
@@ -36,9 +36,13 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
             writer.writerows({name: _for_csv(value) for name, value in row.items()} for row in rows)
 
 
-def read_csv(path: Path) -> list[Row]:
-    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-        return list(csv.DictReader(file))
+def read_csv(path: Path, columns: Sequence[str]) -> list[Row]:
+    """The rows of a table that is to be added to. It raises if the file holds anything else."""
+    with explained(f"Cannot read {path}"), path.open(newline="", encoding="utf-8-sig") as file:
+        reader = csv.DictReader(file)
+        if reader.fieldnames not in (None, list(columns)):
+            raise LowlightError(f"{path} holds something other than {', '.join(columns)}; choose another file.")
+        return list(reader)
 
 
 def _for_csv(value: Any) -> Any:

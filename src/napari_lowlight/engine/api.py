@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays.containers import is_pyramid, rewrap, unwrap
 from ..arrays.levels import SURVEYED_PIXELS
+from ..arrays.picture import Picture
 from ..progress import Job, Listener, drain
 from .eager import render_array
 from .plan import make_plan
@@ -114,6 +115,8 @@ def survey_of(image: Any, settings: Settings) -> Survey:
 
 def run(image: Any, settings: Settings, parts: bool = False) -> Job[list[Any]]:
     """The job behind every interface. It returns the enhanced image alone, or the four Retinex layers."""
+    if isinstance(image, Picture) and image.dtype.char in "BH" and not parts:
+        image = replace(image, depth=image.dtype)
     survey = survey_of(image, settings)
     plan = make_plan(survey, settings, parts)
     if isinstance(survey.image, np.ndarray) and not is_pyramid(image):

@@ -3,17 +3,20 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
-from ..errors import LowlightError
+from ..errors import LowlightError, explained
+
+Approval: TypeAlias = Callable[[Path], object] | None  # shown the finished draft; it may raise to keep the old file
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, approve: Approval = None) -> Iterator[Path]:
     """Give a hidden path to write a file or folder to, and move it to `path` on success."""
-    try:
+    with explained(f"Cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
         try:
@@ -22,28 +25,33 @@ def atomic(path: Path) -> Iterator[Path]:
             if draft.is_file():
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
-            elif path.is_dir():  # a folder cannot be renamed onto another
-                path.rename(scratch / f"{path.name}.replaced")
-            draft.replace(path)
+            if approve:
+                approve(draft)
+            if draft.is_dir() and path.exists():
+                _swap(draft, path)
+            else:
+                draft.replace(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-    except OSError as error:
-        raise LowlightError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def refuse_overwrite(source: Path, target: Path) -> None:
-    """Raise if writing `target` would change `source`, under whatever name."""
-    for place in (target, *target.resolve().parents):
-        if place.exists() and source.exists() and place.samefile(source):
-            raise LowlightError(f"Writing {target} would overwrite the input; choose another output.")
+def _swap(draft: Path, path: Path) -> None:
+    """A folder cannot be renamed onto another. The old one waits in plain sight, in case the process is killed."""
+    aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=path.parent))
+    old = aside / path.name
+    try:
+        path.rename(old)
+        draft.replace(path)
+    finally:
+        if not path.exists():
+            old.rename(path)  # if even this fails, the old folder stays where it is
+        shutil.rmtree(aside, ignore_errors=True)
 
 
 def check_writable(path: Path) -> None:
     """Raise now, not after the work, if `path` cannot be written."""
-    if path.is_dir() and path.suffix.lower() != ".zarr":
-        raise LowlightError(f"Cannot write {path}: it is a folder.")
-    try:
+    with explained(f"Cannot write {path}"):
+        if path.is_dir() and path.suffix.lower() != ".zarr":
+            raise LowlightError(f"Cannot write {path}: it is a folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise LowlightError(f"Cannot write {path}: {error.strerror}.") from error

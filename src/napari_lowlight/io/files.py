@@ -1,6 +1,5 @@
 """`imread` and `imwrite`."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Any
 from ..arrays.containers import finest, unwrap
 from ..arrays.picture import Picture
 from ..arrays.slabs import Report
-from ..errors import LowlightError
+from ..errors import LowlightError, explained, listed
 from . import photo, raw, tiff_reader, tiff_writer, video, zarr_store
-from .atomic import atomic
+from .atomic import Approval, atomic
+from .paths import PathLike, user_path
 
 _READERS: dict[str, Callable[[Path], Picture]] = {
     suffix: module.read for module in (photo, tiff_reader, zarr_store, raw, video) for suffix in module.SUFFIXES
@@ -24,7 +24,7 @@ READABLE, WRITABLE = frozenset(_READERS), frozenset(_WRITERS)
 IMAGE_SUFFIXES = READABLE - set(video.SUFFIXES)
 
 
-def imread(path: str | os.PathLike[str]) -> Picture:
+def imread(path: PathLike) -> Picture:
     """Read an image at its full depth, upright, with its axes, pixel size, colour profile and EXIF.
 
     Zarr, video and TIFF over 256 MiB are read lazily. `numpy.asarray` accepts the result.
@@ -34,23 +34,24 @@ def imread(path: str | os.PathLike[str]) -> Picture:
     >>> picture.shape, picture.axes
     ((300, 451, 3), 'YXS')
     """
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise LowlightError(f"{path} does not exist.")
-    read = zarr_store.read if path.is_dir() else _READERS.get(path.suffix.lower(), photo.read)
-    try:
-        return read(path)
-    except Exception as error:  # every decoder has error types of its own
-        cause = str(error).rstrip(".") or type(error).__name__
-        raise LowlightError(f"Cannot read {path}: {cause}.") from error
+    path = user_path(path)
+    with explained(f"Cannot read {path}"):
+        if not path.exists():
+            raise LowlightError(f"{path} does not exist.")
+        read = zarr_store.read if path.is_dir() else _READERS.get(path.suffix.lower(), photo.read)
+        try:
+            return read(path)
+        except LowlightError as error:  # a format's own refusals do not name the file
+            raise LowlightError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
 
 
-def imwrite(path: str | os.PathLike[str], image: Any, *, axes: str | None = None) -> None:
+def imwrite(path: PathLike, image: Any, *, axes: str | None = None) -> None:
     """Write an array or a `Picture`, atomically, in the format that the suffix names.
 
-    Lazy arrays are written piece by piece. Only TIFF and zarr keep floats as they are.
+    Lazy arrays are written piece by piece. Only TIFF and zarr keep floats as they are, and a format that cannot hold
+    the values is refused. An existing file is replaced, unless it is a store with labels or other arrays.
     """
-    write_picture(Path(path).expanduser(), as_picture(image, axes))
+    write_picture(user_path(path), as_picture(image, axes))
 
 
 def as_picture(image: Any, axes: str | None = None) -> Picture:
@@ -63,9 +64,18 @@ def check_format(path: Path) -> None:
         raise LowlightError(f"Cannot write {path.name}: its suffix must be one of {', '.join(_WRITERS)}.")
 
 
-def write_picture(path: Path, picture: Picture, report: Report = lambda _: None) -> None:
+def check_replaceable(path: Path) -> None:
+    """Raise if writing an image to `path` would take something else with it."""
+    with explained(f"Cannot write {path}"):
+        if path.is_dir() and (others := zarr_store.besides_the_image(path)):
+            raise LowlightError(
+                f"Cannot write {path}: it is a folder that also holds {listed(others)}; choose another name."
+            )
+
+
+def write_picture(path: Path, picture: Picture, report: Report = lambda _: None, approve: Approval = None) -> None:
     check_format(path)
-    if path.is_dir() and any(path.iterdir()) and not zarr_store.is_store(path):
-        raise LowlightError(f"Cannot write {path}: it is a folder.")
-    with atomic(path) as draft:
+    check_replaceable(path)
+    with atomic(path, approve) as draft:
         _WRITERS[path.suffix.lower()](draft, picture, report)
+        check_replaceable(path)  # again, since a long write leaves time to add labels

@@ -1,93 +1,100 @@
-"""Find the images in a folder, and match two folders by name."""
+"""Find the images in a folder, and account for everything else in it."""
 
-import os
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from ..errors import LowlightError
-from .files import IMAGE_SUFFIXES
-from .zarr_store import is_store
+from ..errors import LowlightError, explained
+from .files import IMAGE_SUFFIXES, READABLE
+from .paths import Identity, identity, real_path
+from .zarr_store import LITTER, is_store
 
-# Words that say which side of a pair a file is on, not which scene it shows.
-_ROLES = frozenset(
-    "low lowlight dark night noisy noise raw input in lq short under source src enhanced output result pred "
-    "high normal bright day clean gt groundtruth ground truth target ref reference hq long label snr light".split()
+# What is surely no image. Any other file might be one, in a format of some instrument's own.
+_DOCUMENTS = frozenset(
+    """.txt .md .rst .log .csv .tsv .json .xml .yaml .yml .toml .ini .cfg .html .htm .pdf .rtf .doc .docx .odt .xls
+    .xlsx .ods .ppt .pptx .odp .xmp .aae .pp3 .dop .thm .db .lnk .url .py .pyc .ipynb .ijm .m .r .sh .bat .roi .lut
+    .icc .md5 .srt .vtt .mp3 .wav .m4a .flac .safetensors .checkpoint readme license licence notice""".split()
 )
 
 
-class Pairing(NamedTuple):
-    pairs: list[tuple[Path, Path]]
-    unmatched: list[Path]
+@dataclass
+class Contents:
+    """Everything under a folder. Links are followed."""
 
-    def complete(self) -> list[tuple[Path, Path]]:
-        """The pairs, if every file has its partner."""
-        if self.unmatched:
-            names = ", ".join(str(Path(*path.parts[-2:])) for path in self.unmatched[:5])
-            more = f" and {len(self.unmatched) - 5} more" if len(self.unmatched) > 5 else ""
-            raise LowlightError(f"No image of a matching name was found for {names}{more}.")
-        return self.pairs
+    images: list[Path] = field(default_factory=list)  # videos too, in natural order
+    unknown: list[Path] = field(default_factory=list)
+    unreachable: dict[Path, str] = field(default_factory=dict)  # with the cause
+    loops: list[Path] = field(default_factory=list)
+    hidden: list[Path] = field(default_factory=list)
+    documents: list[Path] = field(default_factory=list)
 
 
-def find_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """The images under a folder in natural order, without hidden files. A single image gives itself."""
-    if not folder.exists():
-        raise LowlightError(f"{folder} does not exist.")
-    if folder.is_file() or is_store(folder):
+def is_single(source: Path) -> bool:
+    """Whether this is one image, as opposed to a folder of them."""
+    with explained(f"Cannot read {source}"):
+        if not source.exists():
+            raise LowlightError(f"{source} does not exist.")
+        return not source.is_dir() or is_store(source)
+
+
+def list_contents(folder: Path) -> Contents:
+    contents = Contents()
+    _visit(folder, set(), contents)
+    contents.images.sort(key=lambda path: ([word.zfill(20 * word.isdigit()) for word in words_of(str(path))], path))
+    return contents
+
+
+def find_images(folder: Path) -> list[Path]:
+    """The still images under a folder in natural order, without hidden files. A single image gives itself."""
+    if is_single(folder):
         return [folder]
-    found = []
-    for parent, folders, files in os.walk(folder):
-        stores = [name for name in folders if name.lower().endswith(".zarr")]
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX")) and name not in stores]
-        paths = (Path(parent, name) for name in files + stores if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
+    contents = list_contents(folder)
+    for path, cause in contents.unreachable.items():
+        raise LowlightError(f"Cannot read {path}: {cause}.")
+    found = [path for path in contents.images if path.suffix.lower() in IMAGE_SUFFIXES or path.is_dir()]
     if not found:
         raise LowlightError(f"There are no images in {folder}.")
-    return sorted(found, key=lambda path: ([word.zfill(20 * word.isdigit()) for word in _words(str(path))], path))
+    return found
 
 
-def pair_folders(first: Path, second: Path) -> Pairing:
-    """Match by name; failing that, without words like "low" and "gt" or a start and end that all names share."""
-    sides = [
-        {
-            path: _words(str(path.relative_to(root).with_suffix("")) if path != root else "")
-            for path in find_images(root)
-        }
-        for root in (first, second)
-    ]
-    ends = [_shared_ends([_without_roles(words) for words in side.values()]) for side in sides]
-    keys: list[Callable[[list[str], int], list[str]]] = [
-        lambda words, _: words,
-        lambda words, _: _without_roles(words),
-        lambda words, side: _without_roles(words)[ends[side]] or words,
-    ]
-    pairs = {}
-    for key in keys:
-        groups: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
-        for number, side in enumerate(sides):
-            for path, words in side.items():
-                groups[tuple(key(words, number))][number].append(path)
-        for left, right in groups.values():
-            if len(left) == len(right) == 1:
-                pairs[left[0]] = right[0]
-                del sides[0][left[0]], sides[1][right[0]]
-    ordered = [(path, pairs[path]) for path in find_images(first) if path in pairs]
-    return Pairing(ordered, [*sides[0], *sides[1]])
-
-
-def _without_roles(words: list[str]) -> list[str]:
-    return [word for word in words if word not in _ROLES]
-
-
-def _shared_ends(names: list[list[str]]) -> slice:
-    """The part of a name between what all names start with and what they all end with."""
-    head, tail = (len(os.path.commonprefix([name[::step] for name in names])) for step in (1, -1))  # noqa: RUF071
-    return slice(head, -tail or None)
-
-
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     words = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFC", name).casefold())
     return [word.lstrip("0") or "0" for word in words]
+
+
+def _visit(folder: Path, above: set[Identity | None], contents: Contents) -> None:
+    above = above | {identity(place) for place in (folder, *real_path(folder).parents)}
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        contents.unreachable[folder] = error.strerror or str(error)
+        return
+    for path in paths:
+        try:
+            _sort_in(path, above, contents)
+        except OSError as error:
+            contents.unreachable[path] = error.strerror or str(error)
+
+
+def _sort_in(path: Path, above: set[Identity | None], contents: Contents) -> None:
+    suffix = path.suffix.lower()
+    if path.name in LITTER or path.name.startswith("._"):
+        return
+    if path.name.startswith("."):
+        if suffix in READABLE or path.is_dir():
+            contents.hidden.append(path)
+    elif not path.exists():
+        contents.unreachable[path] = "it is a link that leads nowhere"
+    elif not path.is_dir():
+        if suffix in READABLE and path.is_file():
+            contents.images.append(path)
+        else:
+            is_document = (suffix or path.name.lower()) in _DOCUMENTS
+            (contents.documents if is_document else contents.unknown).append(path)
+    elif suffix == ".zarr" or is_store(path):
+        contents.images.append(path)
+    elif identity(path) in above:
+        contents.loops.append(path)
+    else:
+        _visit(path, above, contents)

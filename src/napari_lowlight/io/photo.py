@@ -12,14 +12,15 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from ..arrays.axes import Layout
-from ..arrays.levels import photo_levels
 from ..arrays.picture import Picture, check_decodable, upright
 from ..arrays.slabs import Report
 from ..errors import LowlightError
+from .depth import as_integers
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp")
 INCHES = {"inch": 1.0, "cm": 1 / 2.54, "mm": 1 / 25.4, "µm": 1 / 25_400}
 _PNG_HEADER_END, _PNG_BIT_DEPTH = 33, 24
+_LONGEST_SIDE, _LONGEST_JPEG_SIDE = {".png": 10**6, ".bmp": 10**6, ".webp": 16_383}, 65_500
 _pillow_limit = threading.Lock()
 
 
@@ -72,12 +73,15 @@ def _in_plain_mode(image: Image.Image) -> Image.Image:
 def check(suffix: str, layout: Layout) -> None:
     if layout.count > 1:
         raise LowlightError(f"A {suffix} file holds one plane, not a stack of shape {layout.shape}; use .tif.")
+    if max(layout.size) > (longest := _LONGEST_SIDE.get(suffix, _LONGEST_JPEG_SIDE)):
+        raise LowlightError(f"A {suffix} file holds at most {longest:,} pixels a side, not {layout.size}; use .tif.")
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:
     suffix, layout = path.suffix.lower(), Layout.of(picture)
     check(suffix, layout)
-    pixels = _as_integers(layout.read(picture.data, (0,) * len(layout.stack_shape)), deep=suffix == ".png")
+    plane = np.asarray(layout.read(picture.data, (0,) * len(layout.stack_shape)))
+    pixels = as_integers(picture.at_measured_depth(plane), suffix, bits=16 if suffix == ".png" else 8)
     dpi = dots_per_inch(picture)
     if layout.samples in (2, 4) and suffix not in (".png", ".webp"):
         if pixels[..., -1].min() < 255:
@@ -100,17 +104,6 @@ def dots_per_inch(picture: Picture) -> tuple[float, float] | None:
         return None
     across, down = (1 / (picture.scale[axis] * INCHES[picture.units[axis]]) for axis in "XY")
     return (across, down) if max(across, down) < 10**8 else None
-
-
-def _as_integers(pixels: np.ndarray, deep: bool) -> np.ndarray:
-    """8 or 16 bits, by the same reading of black and white as `enhance` has."""
-    if pixels.dtype == np.uint8 or (deep and pixels.dtype == np.uint16):
-        return pixels
-    white = photo_levels(pixels, Layout("YXS", pixels.shape)).white
-    if not np.isfinite(pixels).all() or white > 65535 or pixels.min() < -0.1 * white:
-        raise LowlightError("This format cannot hold NaN, negative values or values above 65535; use .tif.")
-    top = 65535 if deep and white != 255 else 255
-    return np.rint(pixels * np.float32(top / white)).clip(0, top).astype(np.min_scalar_type(top))
 
 
 def _png(pixels: np.ndarray, picture: Picture, dpi: tuple[float, float] | None) -> bytes:

@@ -13,7 +13,10 @@ from PIL import ExifTags, Image
 from ..arrays.axes import Layout
 from ..arrays.picture import Picture
 from ..arrays.slabs import Report, slabs
+from ..errors import LowlightError
 from .tiff_reader import CAMERA_TAGS, EXPOSURE_TAGS, OME_SIZES
+
+_OME_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:
@@ -29,6 +32,8 @@ def write(path: Path, picture: Picture, report: Report) -> None:
         options["resolution"] = 1 / scale["X"], 1 / scale["Y"]
         options["resolutionunit"] = {"inch": "INCH", "cm": "CENTIMETER"}.get(units.get("X", ""), "NONE")
     if (picture.ome or path.stem.lower().endswith(".ome")) and re.fullmatch("[TZC]*(YXS?|SYX)", axes):
+        if dtype.name not in _OME_TYPES:
+            raise LowlightError(f"OME-TIFF cannot hold {dtype.name}; convert the values, or use .zarr or a plain .tif.")
         options |= {"ome": True, "bigtiff": large}
         options["metadata"] |= {OME_SIZES[axis]: size for axis, size in scale.items() if axis in OME_SIZES}
         options["metadata"] |= {f"{OME_SIZES[axis]}Unit": unit for axis, unit in units.items() if axis in OME_SIZES}

@@ -1,11 +1,14 @@
 """Zarr arrays and OME-Zarr images."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..arrays.axes import Layout, as_image, guess_axes
+from ..arrays.containers import as_dask
 from ..arrays.picture import Picture
 from ..arrays.slabs import Report
 from ..errors import LowlightError, import_extra
@@ -21,6 +24,9 @@ _UNITS = {
     "millisecond": "ms",
 }
 _SMALLEST_LEVEL = 1024
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX")  # what file browsers leave in any folder
+_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+_CHUNK = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 
 
 def read(path: Path) -> Picture:
@@ -49,13 +55,13 @@ def read(path: Path) -> Picture:
     }
     scale = {axis: size for axis, size in zip(axes, sizes, strict=True) if size != 1 or axis in units}
     if own.get("axes", axes) != axes:
-        levels = [_as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels]
+        levels = [as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels]
     return Picture(levels[0], own.get("axes", axes), scale, units, ome=True, pyramid=levels[1:])
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:
     zarr = import_extra("zarr", "zarr", "Writing zarr")
-    layout, data = Layout.of(picture), _as_dask(picture.data)
+    layout, data = Layout.of(picture), as_dask(picture.data)
     if not (picture.ome or path.stem.lower().endswith(".ome")):
         own = {"axes": layout.axes, "scale": picture.scale, "units": picture.units}
         _store(zarr.create_array, data, layout.axes, report, store=path, attributes={_OWN: own})
@@ -87,18 +93,10 @@ def _describe(letter: str, unit: str | None) -> dict[str, str]:
     return axis | ({"unit": {short: long for long, short in _UNITS.items()}.get(unit, unit)} if unit else {})
 
 
-def _as_dask(array: Any) -> Any:
-    import dask.array as da
-
-    if isinstance(array, da.Array):
-        return array
-    return da.from_array(array, getattr(array, "chunks", "16 MiB"), name=False, meta=np.empty(0, array.dtype))
-
-
 def _halved(stored: Any) -> Any:
     import dask.array as da
 
-    even = _as_dask(stored).rechunk({-2: 4096, -1: 4096})
+    even = as_dask(stored).rechunk({-2: 4096, -1: 4096})
     mean = da.coarsen(np.mean, even, {even.ndim - 2: 2, even.ndim - 1: 2}, trim_excess=True)
     return (mean if stored.dtype.kind == "f" else mean.round()).astype(stored.dtype)
 
@@ -124,3 +122,26 @@ def _store(create: Any, data: Any, axes: str, report: Report, **where: Any) -> A
 
 def is_store(path: Path) -> bool:
     return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def besides_the_image(path: Path) -> list[str]:
+    """What a folder holds that is not the image that `read` would give: labels, other arrays, any other file."""
+    arrays = []
+    if is_store(path):
+        zarr = import_extra("zarr", "zarr", "Writing zarr")
+        node = zarr.open(path, mode="r")
+        if isinstance(node, zarr.Array):
+            arrays = [path]
+        elif pyramids := node.attrs.get("ome", node.attrs).get("multiscales"):
+            arrays = [path / dataset["path"] for dataset in pyramids[0]["datasets"]]
+
+    def strangers(folder: Path) -> Iterator[Path]:
+        for entry in folder.iterdir():
+            if any(array.is_relative_to(entry) for array in arrays):
+                yield from strangers(entry)
+            elif entry.name in _METADATA + LITTER or entry.name.startswith("._"):
+                continue
+            elif not (folder in arrays and _CHUNK.fullmatch(entry.name)):
+                yield entry
+
+    return sorted(entry.relative_to(path).as_posix() for entry in strangers(path))

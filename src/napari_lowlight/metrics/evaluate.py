@@ -1,23 +1,27 @@
 """`evaluate`: scores for images and stacks."""
 
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..arrays.axes import Index
-from ..arrays.containers import finest, unwrap
-from ..arrays.levels import photo_levels
+from ..arrays.axes import Index, as_image
+from ..arrays.containers import finest, names_axes, unwrap
 from ..errors import LowlightError
 from ..progress import Job, Progress, drain
 from . import full_reference
 from .niqe import load_pristine, niqe
-from .protocol import Protocol, nominal_range, percentile_range, unit_factor
+from .protocol import Protocol
+from .scale import Side, whites_of
 
 
 class Scores(dict[str, Any]):
-    """The scores, with "data_range", "nan_pixels" and "protocol". `planes` has the same for each plane."""
+    """The scores, with "data_range", "nan_pixels" and "protocol". `planes` has the same for each plane.
+
+    "data_range" is a list if the channels differ in it. "scaled_by" is there if the image was on another scale.
+    """
 
     planes: dict[str, dict[str, Any]]
 
@@ -39,11 +43,11 @@ def evaluate(
     Parameters
     ----------
     image, reference : array
-        Of the same shape. Floats in [0, 1] are brought to the scale of integers, and the other way round.
+        Of the same shape. Floats in [0, 1], 8 bits and 16 bits are brought to one scale. NaN and masks are left out.
     metrics : list of str, optional
         From "psnr", "ssim", "nrmse", "niqe" and "lpips". By default the first three, or NIQE without a reference.
     data_range : float, optional
-        By default, the smallest usual bit depth that holds the reference.
+        By default, the smallest usual bit depth that holds the reference, for each channel.
     match_mean : bool
         First scale the image to the reference's mean, as many papers do.
     axes : str, optional
@@ -80,34 +84,52 @@ class Scorer:
     """An image and its reference on a common scale, read one plane at a time."""
 
     def __init__(self, image: Any, reference: Any, protocol: Protocol, axes: str | None = None) -> None:
-        self.image, self.layout = unwrap(finest(image), axes)
+        image, reference = finest(image), finest(reference)
         self.protocol, self.names = protocol, protocol.chosen(reference is not None)
-        self.reference, self.factor = None, 1.0
+        self.reference, self.factors = None, (1.0, 1.0)
+        if reference is not None:
+            check_shapes(as_image(image), as_image(reference))
+        self.image, self.layout = unwrap(image, axes)
+        if reference is not None and not (axes or names_axes(image)):
+            self.layout = unwrap(reference)[1]
+        own, channels = Side(self.image, self.layout), self.layout.length("C")
+        given = [float(protocol.data_range)] * channels if protocol.data_range else None
         if reference is None:
-            self.white = self.data_range = protocol.data_range or photo_levels(self.image, self.layout).white
+            white = 65535.0 if self.image.dtype.char == "H" else float(own.least_white)
+            self.whites = self.data_ranges = given or [white] * channels
+            self._dtype: type[np.floating] = np.float32
             return
-        self.reference = unwrap(finest(reference))[0]
-        check_shapes(self.image, self.reference)
-        self.white = nominal_range(self.reference, self.layout)
-        if protocol.data_range is None or self.image.dtype.kind != self.reference.dtype.kind:
-            self.factor = unit_factor(self.image, self.layout, self.reference, self.white)
-        fitted = protocol.affine_fit and not protocol.data_range and percentile_range(self.reference, self.layout)
-        self.data_range = float(protocol.data_range or fitted or self.white)
+        self.reference = unwrap(reference)[0]
+        truth = Side(self.reference, self.layout)
+        fitted = protocol.match_mean or protocol.affine_fit  # these find the scale themselves
+        if whites := None if fitted else whites_of(own, truth, protocol.data_range):
+            # Scores are in the reference's units, unless the given range is plainly in the image's.
+            white = min(whites[::-1], key=lambda white: abs(math.log(white / (protocol.data_range or whites[1]))))
+            self.factors = white / whites[0], white / whites[1]
+            self.whites = [float(white)] * channels
+        else:
+            self.whites = truth.nominal_ranges()
+        self.data_ranges = given or (truth.used_ranges() if protocol.affine_fit else self.whites)
+        # float32 is faster, and exact enough unless a large offset dwarfs the range.
+        self._dtype = np.float32 if max(self.whites) < min(8 * min(self.data_ranges), 2**17) else np.float64
 
     def scores(self) -> Job[Scores]:
         layout = self.layout
         rows: dict[str, dict[str, Any]] = {}
-        facts = {"data_range": float(self.data_range), "protocol": self.protocol.label(self.names)}
+        facts: dict[str, Any] = {"protocol": self.protocol.label(self.names)}
+        if self.factors != (1, 1):
+            facts["scaled_by"] = self.factors[0] / self.factors[1]
         for index in np.ndindex(layout.stack_shape):
             name = " ".join(f"{letter}{at}" for letter, at in zip(layout.stack_axes, index, strict=True))
-            rows[name] = self._score(index) | facts
+            rows[name] = self._score(index) | {"data_range": self.data_ranges[layout.channel(index)]} | facts
             yield Progress(len(rows), layout.count)
         gaps = np.array([row["nan_pixels"] for row in rows.values()])
         weights = layout.size[0] * layout.size[1] - gaps
         if not weights.any():
-            raise LowlightError("Every pixel is NaN in the image or its reference.")
+            raise LowlightError("Every pixel is NaN or masked in the image or its reference.")
         scores = Scores({name: _pooled(name, [row[name] for row in rows.values()], weights) for name in self.names})
-        scores.update(nan_pixels=int(gaps.sum()), **facts)
+        data_range = self.data_ranges if len(set(self.data_ranges)) > 1 else self.data_ranges[0]
+        scores.update(nan_pixels=int(gaps.sum()), data_range=data_range, **facts)
         scores.planes = rows
         return scores
 
@@ -117,44 +139,52 @@ class Scorer:
         result = np.empty(layout.shape, np.float32)
         for done, index in enumerate(np.ndindex(layout.stack_shape), 1):
             image, reference, gaps = self._planes(index)
-            local = self._ssim_map(image, reference, gaps) if kind == "ssim" else np.abs(image - reference).mean(-1)
+            if kind == "ssim":
+                local = self._ssim_map(image, reference, gaps, self.data_ranges[layout.channel(index)])
+            else:
+                local = np.abs(image - reference).mean(-1)
             layout.to_planes(result)[index] = local[..., None]
             yield Progress(done, layout.count)
         return result.squeeze(layout.axes.index("S")) if "S" in layout.axes else result
 
     def _planes(self, index: Index) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        # float32 is faster, and exact enough unless a large offset dwarfs the range.
-        dtype: Any = np.float32 if self.white < 8 * self.data_range else np.float64
+        """Both planes on one scale, with NaN for what is masked, and where either has a gap."""
         arrays = self.image, self.image if self.reference is None else self.reference
-        image, reference = (self.layout.read(a, index)[..., : self.layout.colours].astype(dtype) for a in arrays)
-        image *= self.factor
+        image, reference = (
+            np.ma.filled(self.layout.read(array, index)[..., : self.layout.colours].astype(self._dtype), np.nan)
+            for array in arrays
+        )
+        image *= self.factors[0]
+        reference *= self.factors[1]
         gaps: Any = None if np.isfinite(image.sum() + reference.sum()) else ~np.isfinite(image + reference).all(-1)
         if gaps is None or not gaps.all():
-            image = self.protocol.align(image, reference, ... if gaps is None else ~gaps, self.data_range)
+            data_range = self.data_ranges[self.layout.channel(index)]
+            image = self.protocol.align(image, reference, ... if gaps is None else ~gaps, data_range)
         return image, reference, gaps
 
-    def _ssim_map(self, image: np.ndarray, reference: np.ndarray, gaps: np.ndarray | None) -> np.ndarray:
+    def _ssim_map(self, image: np.ndarray, reference: np.ndarray, gaps: np.ndarray | None, span: float) -> np.ndarray:
         if self.protocol.grey_ssim:
             image, reference = full_reference.to_grey(image), full_reference.to_grey(reference)
-        return full_reference.ssim_map(image, reference, self.data_range, gaps)
+        return full_reference.ssim_map(image, reference, span, gaps)
 
     def _score(self, index: Index) -> dict[str, Any]:
         image, reference, gaps = self._planes(index)
+        data_range, white = (values[self.layout.channel(index)] for values in (self.data_ranges, self.whites))
         names = self.names
         found: dict[str, float] = {}
         valid: Any = ... if gaps is None else ~gaps
         if gaps is None or not gaps.all():
             if {"psnr", "nrmse"} & set(names):
-                found |= full_reference.errors(image[valid], reference[valid], self.data_range)
+                found |= full_reference.errors(image[valid], reference[valid], data_range)
             if "ssim" in names:
-                found["ssim"] = full_reference.mean_ssim(self._ssim_map(image, reference, gaps))
+                found["ssim"] = full_reference.mean_ssim(self._ssim_map(image, reference, gaps, data_range))
             if "niqe" in names:
-                found["niqe"] = niqe(image / self.white, load_pristine(self.protocol.niqe_model))
+                found["niqe"] = niqe(image / white, load_pristine(self.protocol.niqe_model))
             if "lpips" in names:
                 from .lpips import lpips  # the only metric that needs torch
 
                 pair = (plane if gaps is None else np.where(gaps[..., None], 0, plane) for plane in (image, reference))
-                found["lpips"] = lpips(*(plane / self.white for plane in pair))
+                found["lpips"] = lpips(*(plane / white for plane in pair))
         return {name: found.get(name, np.nan) for name in names} | {
             "nan_pixels": 0 if gaps is None else int(gaps.sum())
         }

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ..errors import LowlightError
+from ..io.paths import user_path
 from .full_reference import to_grey
 
 BLOCK = 96
@@ -21,7 +22,7 @@ _HALVING = np.array([-3, -9, 29, 111, 111, 29, -9, -3]) / 256
 
 def load_pristine(path: str | os.PathLike[str] | None) -> Pristine:
     try:
-        with np.load(path or BUNDLED_MODEL) as file:
+        with np.load(user_path(path or BUNDLED_MODEL)) as file:
             return file["mu_pris_param"].reshape(36), file["cov_pris_param"].reshape(36, 36)
     except (OSError, KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise LowlightError(f"{path} is not a NIQE model: an .npz with mu_pris_param and cov_pris_param.") from error

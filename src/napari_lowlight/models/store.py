@@ -3,18 +3,22 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import pydantic
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ..errors import LowlightError
+from ..errors import LowlightError, explained
 from ..io.atomic import atomic
+from ..io.paths import user_path
 from ..nets.base import Network
 from ..nets.meter import Meter
 from ..nets.rfr import RFR
@@ -27,7 +31,7 @@ ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (
 _KEY = "napari-lowlight"
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True)
 class Card:
     """What a model is for and where it came from."""
 
@@ -54,8 +58,9 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, atomically."""
-        write_tensors(Path(path), *self.pack())
-        self.path = Path(path)
+        path = user_path(path)
+        write_tensors(path, *self.pack())
+        self.path = path
 
     def pack(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         header = {
@@ -69,10 +74,16 @@ class Model:
 
     @classmethod
     def unpack(cls, tensors: dict[str, Tensor], header: dict[str, Any]) -> "Model":
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-            network = ARCHITECTURES[header["architecture"]](**header["config"])
-            meter = Meter(len(tensors["meter.anchors"]))
-            nn.ModuleDict({"network": network, "meter": meter}).load_state_dict(tensors)
+        """Raises if the header does not describe these tensors. Nothing is allocated on its word."""
+        config = header["config"]
+        if len(config.get("widths", ())) + sum(map(abs, config.get("depths", ()))) > len(tensors):
+            raise ValueError("The header asks for more layers than there are tensors.")
+        with torch.inference_mode(False):
+            with torch.device("meta"):
+                network = ARCHITECTURES[header["architecture"]](**config)
+                meter = Meter(len(tensors["meter.anchors"]))
+            own = {name: tensor.to("cpu", torch.float32, copy=True) for name, tensor in tensors.items()}
+            nn.ModuleDict({"network": network, "meter": meter}).load_state_dict(own, assign=True)
         return cls(network.eval().requires_grad_(False), meter, Card(**header["card"]), header["linear"])
 
     def copy(self) -> "Model":
@@ -122,12 +133,23 @@ def load_model(name_or_path: "str | os.PathLike[str] | Model") -> Model:
 @lru_cache(maxsize=8)
 def _load(path: Path, *_file_version: int) -> Model:
     tensors, header = read_tensors(path, "model")
-    try:
+    with damage_named(path):
         model = Model.unpack(tensors, header)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise LowlightError(f"{path} is damaged: its weights do not fit its architecture.") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise LowlightError(f"{path} is damaged: its weights are not all finite.")
     model.path = path
     return model
+
+
+@contextmanager
+def damage_named(path: Path) -> Iterator[None]:
+    """Around code that trusts the header of a model or a checkpoint."""
+    try:
+        yield
+    except LowlightError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RuntimeError) as error:
+        raise LowlightError(f"{path} is damaged: its header does not fit its weights.") from error
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
@@ -137,20 +159,27 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]
         draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
 
 
-def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Read a model or a checkpoint. Nothing in the file is ever unpickled."""
+def read_header(path: Path, kind: str) -> dict[str, Any]:
+    """The JSON part of a model or a checkpoint."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[_KEY])
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        version, found, digest = int(header["format_version"]), header["kind"], header["sha256"]
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        version, found = int(header["format_version"]), header["kind"]
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, OverflowError) as error:
         raise LowlightError(f"{path} is damaged or is not a napari-lowlight {kind} file.") from error
     if version > FORMAT_VERSION:
         raise LowlightError(f"{path} has format version {version}; upgrade napari-lowlight to open it.")
     if found != kind:
         raise LowlightError(f"{path} is a {found} file, not a {kind} file.")
-    if digest != _digest(tensors):
+    return header
+
+
+def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read a model or a checkpoint. Nothing in the file is ever unpickled."""
+    header = read_header(path, kind)
+    with explained(f"{path} is damaged"):
+        tensors = safetensors.torch.load(path.read_bytes())  # not mapped, so that the file can be replaced
+    if header.get("sha256") != _digest(tensors):
         raise LowlightError(f"{path} is damaged: its weights do not match their checksum.")
     return tensors, header
 

@@ -54,13 +54,15 @@ class PCFormerLayer(nn.Module):
 
     def __init__(self, width: int, heads: int, shifted: bool, ratio: int) -> None:
         super().__init__()
+        if width % heads:
+            raise ValueError(f"{heads} heads do not divide a width of {width}.")
         self.heads, self.shift = heads, WINDOW // 2 * shifted
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.local = nn.Conv2d(width, width, 3, padding=1, groups=width)
         self.mlp = nn.Sequential(nn.Linear(width, ratio * width), nn.GELU(), nn.Linear(ratio * width, width))
         self.bias = nn.Parameter(torch.zeros(heads, (2 * WINDOW - 1) ** 2))
-        token = torch.arange(WINDOW**2)
+        token = torch.arange(WINDOW**2, device="cpu")  # not in the file, so it is real even in an empty layout
         dy, dx = (at[:, None] - at + WINDOW - 1 for at in (token // WINDOW, token % WINDOW))
         self.register_buffer("offset", (dy * (2 * WINDOW - 1) + dx).flatten(), persistent=False)
 

@@ -65,6 +65,8 @@ class RFR(Network):
         decomposition: Literal["learned", "none", "classical"] = "learned",
     ) -> None:
         super().__init__()
+        if decomposition not in ("learned", "none", "classical"):
+            raise ValueError(f"Unknown decomposition {decomposition!r}.")
         self.config = {"widths": list(widths), "decomposition": decomposition}
         self.decomposition = decomposition
         self.reflectance = Encoder(widths, [ConvPair(width) for width in widths[:-1]])

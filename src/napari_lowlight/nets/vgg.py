@@ -1,11 +1,10 @@
 """VGG features through timm, for UDCL's pixel contrast and for LPIPS."""
 
-from pathlib import Path
-
 import safetensors.torch
 from torch import nn
 
 from ..errors import LowlightError, import_extra
+from ..io.paths import user_path
 from .triton_guard import avoid_triton_clash
 
 
@@ -25,7 +24,7 @@ def vgg_layers(name: str, file: str | None, extra: str) -> nn.Sequential:
                 "go online, choose the other VGG, or name a weights file."
             ) from error
     try:
-        with safetensors.safe_open(Path(file), "pt") as weights:
+        with safetensors.safe_open(user_path(file), "pt") as weights:
             state = {key: weights.get_tensor(f"features.{key}").float() for key in layers.state_dict()}
         layers.load_state_dict(state, assign=True)
     except (OSError, safetensors.SafetensorError, RuntimeError) as error:

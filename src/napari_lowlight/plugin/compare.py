@@ -7,6 +7,7 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QListWidget
 
+from ..io.paths import user_path
 from ..progress import Job
 from .layers import TemporaryLayer, data_of, field_of_view, guessed_axes
 from .panel import button, row
@@ -54,7 +55,7 @@ class Comparison:
             self._panel.native, "Add ranks to", "ranks.csv", "CSV (*.csv)", options=adding
         )
         if path:
-            self.save_ranks(Path(path).with_suffix(".csv"))
+            self.save_ranks(user_path(path).with_suffix(".csv"))
 
     def _compare(self) -> None:
         panel, blind = self._panel, self.blind.value

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import napari
@@ -35,6 +34,9 @@ class EnhanceWidget(SettingsPanel):
             name="folder", mode=FOLDER, tooltip="A folder of images and videos, with its subfolders."
         )
         self.output = FileEdit(name="output", mode=FOLDER, tooltip="Where the results go.")
+        self.overwrite = CheckBox(
+            name="overwrite", text="overwrite", tooltip="Also replace files that no batch made from the same source."
+        )
         self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
         self.lay_out(
             self.main,
@@ -43,7 +45,7 @@ class EnhanceWidget(SettingsPanel):
             self.progress_bar,
             self.message,
             self.fold("More settings", self.advanced),
-            self.fold("Batch", form(self.folder, self.output), self.batch_button),
+            self.fold("Batch", form(self.folder, self.output, self.overwrite), self.batch_button),
         )
         self.preview_layer = PreviewLayer(viewer)
         self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
@@ -191,16 +193,16 @@ class EnhanceWidget(SettingsPanel):
         self.say("Copied. Paste it into napari's console.")
 
     def _run_folder(self) -> None:
-        folder, output = (Path(edit.line_edit.value) for edit in (self.folder, self.output))
-        if not (self.folder.line_edit.value and self.output.line_edit.value):
+        folder, output, overwrite = self.folder.line_edit.value, self.output.line_edit.value, self.overwrite.value
+        if not (folder and output):
             raise LowlightError("Choose a folder of images and a folder for the results.")
         settings, layer = self.settings(), self.layer.value
         if layer is not None and settings.axes == guessed_axes(layer):  # the guess was about the layer, not the files
             settings = replace(settings, axes=None)
 
         def job() -> Job[Any]:
-            from ..batch.jobs import batch_job
+            from ..batch.enhance import batch_job
 
-            return batch_job(folder, output, settings)
+            return batch_job(folder, output, settings, overwrite=overwrite)
 
-        self.start(job, lambda report: (self.complain if report.failed else self.say)(str(report)))
+        self.start(job, lambda report: (self.say if report.complete else self.complain)(str(report)))

@@ -8,7 +8,9 @@ from typing import Any
 from ..arrays.axes import Layout, guess_axes
 from ..arrays.containers import finest
 from ..arrays.picture import Picture
+from ..errors import LowlightError
 from ..io.files import READABLE, imread, write_picture
+from ..io.paths import user_path
 
 FILE_KEY = "lowlight_file"  # in a layer's metadata: what napari has no place for
 _KNOWN_UNITS = ("nm", "µm", "mm", "ms", "s", "min", "h")  # a photo's dots per inch are no physical size
@@ -48,7 +50,17 @@ def _last_axis_first(array: Any) -> Any:
     return array.transpose(-1, *range(array.ndim - 1))
 
 
-def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
+def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> list[str]:
+    try:
+        if len(layers) > 1:
+            raise LowlightError("Low Light saves one image layer at a time.")
+        write_picture(user_path(path), _as_picture(*layers[0][:2]))
+    except LowlightError as error:
+        raise OSError(str(error)) from error  # napari takes a ValueError for "no writer", and hides its message
+    return [str(user_path(path))]
+
+
+def _as_picture(data: Any, attributes: dict[str, Any]) -> Picture:
     data, rgb = finest(data), bool(attributes.get("rgb"))
     axes = layer_axes(data, attributes.get("axis_labels", ()), rgb)
     names = (f"{unit:~}" if hasattr(unit, "dimensionality") else str(unit) for unit in attributes.get("units", ()))
@@ -59,8 +71,7 @@ def write_layer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
         a: float(size) for a, size in zip(axes, attributes.get("scale", ()), strict=False) if size != 1 or a in units
     }
     picture = Picture(data, Layout.of(data, axes).axes, scale, units)
-    write_picture(Path(path), replace(picture, **attributes.get("metadata", {}).get(FILE_KEY, {})))
-    return [path]
+    return replace(picture, **attributes.get("metadata", {}).get(FILE_KEY, {}))
 
 
 def layer_axes(data: Any, labels: Any, rgb: bool) -> str:

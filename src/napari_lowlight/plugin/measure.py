@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from magicgui.widgets import CheckBox, FileEdit, FloatSpinBox, Select
 from qtpy.QtWidgets import QFileDialog
 
 from ..comparison.tables import Row, write_table
 from ..errors import LowlightError
+from ..io.paths import user_path
 from ..metrics.protocol import METRICS, Protocol
 from ..progress import Job, within
 from .compare import Comparison
@@ -121,7 +123,8 @@ class MeasureWidget(Panel):
         def show(rows: list[Row]) -> None:
             self.table.show_rows(rows)
             self.update_buttons()
-            self.say(f"Protocol: {rows[0]['protocol']}. Data range: {rows[0]['data_range']:g}.")
+            ranges = ", ".join(f"{value:g}" for value in np.atleast_1d(rows[0]["data_range"]))
+            self.say(f"Protocol: {rows[0]['protocol']}. Data range: {ranges}.")
 
         self.start(job, show)
 
@@ -133,7 +136,7 @@ class MeasureWidget(Panel):
             from ..metrics.evaluate import Scorer
 
             scorer = Scorer(image, reference, protocol, axes)
-            return (yield from scorer.maps(kind)), 1 if kind == "ssim" else scorer.data_range / 4
+            return (yield from scorer.maps(kind)), 1 if kind == "ssim" else max(scorer.data_ranges) / 4
 
         def add(outcome: tuple[Any, float]) -> None:
             name = f"{'SSIM' if kind == 'ssim' else 'error'} ({protocol.label([kind])})"
@@ -148,5 +151,9 @@ class MeasureWidget(Panel):
 
     def _ask(self) -> None:
         path, _ = QFileDialog.getSaveFileName(self.native, "Export the table", "scores.csv", "CSV (*.csv)")
-        if path:
-            self.export(Path(path) if Path(path).suffix else Path(f"{path}.csv"))
+        if not path:
+            return
+        target = user_path(path)
+        if not target.suffix and (target := target.with_suffix(".csv")).exists():  # the dialog asked about another name
+            raise LowlightError(f"{target} exists already; choose it by its full name to replace it.")
+        self.export(target)

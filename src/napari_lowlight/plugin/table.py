@@ -34,6 +34,12 @@ class Table(QTableWidget):
         for line, row in enumerate(rows[:_MOST_SHOWN]):
             for column, name in enumerate(columns):
                 value, item = row.get(name, ""), QTableWidgetItem()
-                item.setData(Qt.ItemDataRole.DisplayRole, round(value, 3) if isinstance(value, float) else value)
+                item.setData(Qt.ItemDataRole.DisplayRole, _shown(value))
                 self.setItem(line, column, item)
         self.resizeColumnsToContents()
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, list):
+        return ", ".join(f"{number:g}" for number in value)
+    return round(value, 3) if isinstance(value, float) else value

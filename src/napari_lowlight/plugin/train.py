@@ -12,8 +12,10 @@ from ..arrays.containers import finest
 from ..arrays.picture import Picture
 from ..engine.settings import HELP
 from ..errors import LowlightError
-from ..io.folders import find_images, pair_folders
-from ..models.catalog import BUNDLED, SUFFIX, checkpoint_of, list_models, user_folder
+from ..io.folders import find_images
+from ..io.pairing import pair_folders
+from ..io.paths import user_path
+from ..models.catalog import BUNDLED, SUFFIX, checkpoints_of, list_models, user_folder
 from ..progress import Job, Progress
 from ..training.config import CONFIGS, DEFAULT_MINUTES
 from .curves import Curves
@@ -79,11 +81,11 @@ class TrainWidget(Panel):
         super().update_buttons()
         self.stop_button.enabled = self.worker.busy
         self.start_button.enabled = self._ready and not self.worker.busy
-        self.resume_button.enabled = self.start_button.enabled and checkpoint_of(self.output).exists()
+        self.resume_button.enabled = self.start_button.enabled and bool(checkpoints_of(self.output))
 
     def _inputs(self) -> tuple[Any, Any]:
         if self.source.value == "folders":
-            return self.low_folder.value, self.normal_folder.value
+            return user_path(self.low_folder.line_edit.value), user_path(self.normal_folder.line_edit.value)
         low, normal = (
             Picture(finest(data_of(box.value)), guessed_axes(box.value)) for box in (self.low_layer, self.normal_layer)
         )

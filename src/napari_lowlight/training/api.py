@@ -4,7 +4,7 @@ import copy
 import os
 import threading
 from dataclasses import replace
-from itertools import count
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,22 @@ import torch
 from ..engine.device import choose_device
 from ..engine.survey import auto_model
 from ..errors import LowlightError
-from ..io.atomic import check_writable, refuse_overwrite
-from ..models.catalog import BUNDLED, checkpoint_of, locate
-from ..models.store import Card, Model, load_model, read_tensors
+from ..io.atomic import check_writable
+from ..io.paths import Inputs, user_path
+from ..models.catalog import checkpoints_of
+from ..models.store import Card, Model, damage_named, load_model, read_tensors
 from ..nets.meter import Meter
 from ..progress import Job, Listener, drain
 from .config import Config, make_config
-from .data import Source, forget_files, hold_out, load_frames, load_pairs, paired_sources, sources
-from .loop import Trainer, TrainingProgress, part_of
+from .data import Source, forget_files
+from .destination import Destination
+from .images import Images
+from .loop import State, Trainer, TrainingProgress, part_of
 from .recipe import Dataset, Recipe
 from .rfr import RFRRecipe
 from .simulate import darkened
 from .supervised import Supervised
 from .udcl import UDCLRecipe
-from .validation import Validation
 
 RECIPES: dict[str, type[Recipe]] = {
     "supervised": Supervised,
@@ -66,7 +68,8 @@ def train(
     steps, minutes : optional
         The run ends at whichever comes first, and after five minutes if neither is given.
     output : path, optional
-        The model file to write. A checkpoint is kept beside it until the run ends.
+        The model file to write. A checkpoint is kept beside it until the run ends. If another model has
+        the name, a number is added to it; see the result's `path`.
     preset : str, optional
         Named settings, such as "paper".
     validation : (low, normal), optional
@@ -104,6 +107,7 @@ def training_job(
     low: Any,
     normal: Any,
     *,
+    recipe: str = "supervised",
     init: Any = None,
     output: Any = None,
     validation: Any = None,
@@ -113,54 +117,70 @@ def training_job(
     **options: Any,
 ) -> Job[Model]:
     """`train` as a job. Setting `stop` ends it early, with a model and a checkpoint to resume from."""
-    output = None if output is None else Path(output)
-    saved = _read_checkpoint(output) if resume else None
-    name = init.card.name if isinstance(init, Model) else None if init is None else os.fspath(init)
-    config = make_config(
-        **(saved[1]["config"] | {"device": options.get("device")} if saved else options | {"init": name})
-    )
-    device, kind = choose_device(config.device), RECIPES[config.recipe]
-    if output is not None:
-        check_writable(output)
+    # Absolute, since the working folder may change before the last checkpoint is written.
+    output = None if output is None else user_path(output).absolute()
+    name = init.card.name if isinstance(init, Model) else None if init is None else str(init)
+    config = None if resume else make_config(recipe, **options | {"init": name})
+    choose_device(options.get("device") or "auto")
+    if resume and not (output and checkpoints_of(output)):
+        raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
     try:
-        lows, normals = paired_sources(low, normal) if kind.paired else (sources(low, "low"), sources(normal, "normal"))
-        for source in (*lows, *normals):
-            if output is not None and isinstance(source.content, Path):
-                refuse_overwrite(source.content, output)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.seed)
-            start = (
-                Model.unpack(part_of("model", saved[0]), saved[1]["model"]) if saved else _start(config, init, lows[0])
-            )
-        data, held_out = yield from _load(config, start.linear, lows, normals, photos, validation)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(config.seed)
-            recipe = kind(copy.deepcopy(start.network).requires_grad_(True), config, data)
-        recipe.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        model = start if saved else replace(start, meter=_fitted_meter(start, data, config))
-        trainer = Trainer(recipe, model, held_out, output and checkpoint_of(output))
-        if saved:
-            trainer.restore(*saved)
-        else:
-            psnr, preview = held_out.score(start, config.device)
-            trainer.state.scores.append((0, psnr))
-            yield TrainingProgress(0, 1, "Starting", psnr=psnr, preview=preview)
-        model = yield from trainer.run(stop or threading.Event())
-        model.card = _card(trainer, start.card, output)
+        images = Images(low, normal, photos, validation)
+        if config and RECIPES[config.recipe].paired:
+            images.pairs()  # so that a mismatch is named before anything is read
         if output is not None:
-            model.save(_safe_place(output, trainer))
-            if trainer.fraction >= 1:
-                checkpoint_of(output).unlink()
+            Inputs(images.files).protect_from(output)
+            check_writable(output)
+        fingerprint = yield from images.fingerprint()
+        destination = Destination(output, fingerprint) if output else None
+        if config:
+            trainer = yield from _begun(config, init, destination, images)
+        elif destination:
+            trainer = yield from _resumed(destination, images, options.get("device"))
+        model = yield from trainer.run(stop or threading.Event())
+        path = destination.model_file(partial(_supersedes, trainer)) if destination else None
+        model.card = _card(trainer, fingerprint, path)
+        if path:
+            model.save(path)
+        if destination and trainer.fraction >= 1:
+            destination.remove_checkpoint()
         return model
     finally:
         forget_files()
         torch.cuda.empty_cache()
 
 
-def _read_checkpoint(output: Path | None) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    if output is None or not checkpoint_of(output).exists():
-        raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
-    return read_tensors(checkpoint_of(output), "checkpoint")
+def _begun(config: Config, init: Any, destination: Destination | None, images: Images) -> Job[Trainer]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        start = _start(config, init, images.lows[0])
+    data, held_out = yield from images.load(config, start.linear, RECIPES[config.recipe].paired)
+    model = replace(start, meter=_fitted_meter(start, data, config))
+    trainer = Trainer(_recipe(start, config, data), model, held_out, destination)
+    psnr, preview = held_out.score(start, config.device)
+    trainer.state = State(scores=[(0, psnr)], start=start.digest)
+    yield TrainingProgress(0, 1, "Starting", psnr=psnr, preview=preview)
+    return trainer
+
+
+def _resumed(destination: Destination, images: Images, device: str | None) -> Job[Trainer]:
+    path = destination.resume()
+    tensors, header = read_tensors(path, "checkpoint")
+    with damage_named(path):
+        config = make_config(**header["config"] | {"device": device})
+        model = Model.unpack(part_of("model", tensors), header["model"])
+    data, held_out = yield from images.load(config, model.linear, RECIPES[config.recipe].paired)
+    trainer = Trainer(_recipe(model, config, data), model, held_out, destination)
+    with damage_named(path):
+        trainer.restore(tensors, header)
+    return trainer
+
+
+def _recipe(start: Model, config: Config, data: Dataset) -> Recipe:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(config.seed)
+        recipe = RECIPES[config.recipe](copy.deepcopy(start.network).requires_grad_(True), config, data)
+    return recipe.to(choose_device(config.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _start(config: Config, init: Any, example: Source) -> Model:
@@ -182,23 +202,6 @@ def _start(config: Config, init: Any, example: Source) -> Model:
     return model if linear is None else replace(model, linear=linear)
 
 
-def _load(
-    config: Config, linear: bool, lows: list[Source], normals: list[Source], photos: Any, validation: Any
-) -> Job[tuple[Dataset, Validation]]:
-    extra: list[Any] = [] if photos is None else (yield from load_frames(sources(photos, "photo")))
-    held: list[Any] = []
-    if validation is not None:
-        held = yield from load_pairs(*paired_sources(*validation), linear, config.in_range)
-    if RECIPES[config.recipe].paired:
-        pairs: list[Any] = yield from load_pairs(lows, normals, linear, config.in_range)
-        pairs, held = (pairs, held) if held else hold_out(pairs, config.seed)
-        return Dataset(pairs, extra, linear), Validation.of(held)
-    dark: list[Any] = yield from load_frames(lows, config.in_range)
-    lit: list[Any] = yield from load_frames(normals, config.in_range)
-    lit, held = (lit, held) if held else hold_out(lit, config.seed)
-    return Dataset(dark, lit + extra, linear), Validation.of(held)
-
-
 def _fitted_meter(start: Model, data: Dataset, config: Config) -> Meter:
     meter = copy.deepcopy(start.meter)
     if data.linear:
@@ -213,17 +216,19 @@ def _fitted_meter(start: Model, data: Dataset, config: Config) -> Meter:
     return meter
 
 
-def _card(trainer: Trainer, start: Card, output: Path | None) -> Card:
-    config, state, held_out = trainer.config, trainer.state, trainer.validation
-    before, after = state.scores[0][1], state.scores[-1][1]
+def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
+    config, state, held_out, start = trainer.config, trainer.state, trainer.validation, trainer.model.card
+    (first_step, before), after = state.scores[0], state.scores[-1][1]
+    baseline = f"step {first_step}" if first_step else start.name
     return Card(
         name=output.stem if output else f"{config.recipe}-trained",
-        summary=f"{after - before:+.2f} dB over {start.name} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
+        summary=f"{after - before:+.2f} dB over {baseline} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
         f"after {state.step} steps.",
         data=f"{len(trainer.recipe.data.pairs)} planes of your own. {start.data}".strip(),
         terms=start.terms,
         training={
             "config": config.model_dump(),
+            "images": images,
             "steps": state.step,
             "seconds": state.seconds,
             "psnr_before": before,
@@ -236,15 +241,9 @@ def _card(trainer: Trainer, start: Card, output: Path | None) -> Card:
     )
 
 
-def _safe_place(output: Path, trainer: Trainer) -> Path:
-    """`output`, unless it holds a bundled or clearly better model: then a free name beside it."""
-    if not output.exists():
-        return output
-    try:
-        existing, _ = trainer.validation.score(load_model(output), trainer.config.device)
-    except LowlightError:
-        existing = np.inf  # not a model, so not ours to replace
-    bundled = output.resolve() in (locate(name).resolve() for name in BUNDLED)
-    if not bundled and trainer.state.scores[-1][1] > existing - _CLEARLY_WORSE:
-        return output
-    return next(path for n in count(2) if not (path := output.with_stem(f"{output.stem}-{n}")).exists())
+def _supersedes(trainer: Trainer, existing: Model) -> bool:
+    """Whether this run repeats the one that made `existing`, and is not clearly worse. Its own start is an input."""
+    same_recipe = existing.card.training.get("config", {}).get("recipe") == trainer.config.recipe
+    if not same_recipe or existing.linear != trainer.model.linear or existing.digest == trainer.state.start:
+        return False
+    return trainer.state.scores[-1][1] > trainer.validation.score(existing, trainer.config.device)[0] - _CLEARLY_WORSE

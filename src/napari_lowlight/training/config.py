@@ -1,12 +1,14 @@
 """Training settings. Every ablation of the papers is a field, and their own settings are a preset."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from ..arrays.levels import Levels
 from ..errors import LowlightError
 
 DEFAULT_MINUTES = 5.0
+Beta = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Config(BaseModel):
@@ -23,14 +25,19 @@ class Config(BaseModel):
     crop: int = Field(128, ge=32, multiple_of=16)
     optimizer: Literal["muon", "adamw"] = "muon"
     rate: float = Field(5e-4, gt=0)
-    betas: tuple[float, float] = (0.9, 0.99)
+    betas: tuple[Beta, Beta] = (0.9, 0.99)
     weight_decay: float = Field(0.01, ge=0)
     schedule: Literal["linear", "cosine"] = "linear"
     decay_from: float = Field(0.4, ge=0, lt=1)
     ssim_weight: float = Field(0.4, ge=0, le=1)
     in_range: tuple[float, float] | None = None
-    seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**63)
     device: str = "auto"
+
+    @field_validator("in_range")
+    @classmethod
+    def _black_below_white(cls, in_range: tuple[float, float] | None) -> tuple[float, float] | None:
+        return in_range and Levels.given(in_range)[:]
 
 
 class SupervisedConfig(Config):
@@ -54,7 +61,7 @@ class RFRConfig(Config):
 
 class UDCLConfig(Config):
     rate: float = Field(2e-4, gt=0)
-    betas: tuple[float, float] = (0.5, 0.999)
+    betas: tuple[Beta, Beta] = (0.5, 0.999)
     size: Literal["compact", "paper"] = "compact"
     skips: bool = True
     residual_blocks: bool = True
@@ -109,9 +116,9 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 
 def make_config(recipe: str, preset: str | None = None, **options: Any) -> Config:
     """A recipe's defaults, overridden by a preset and then by the options that are not None."""
-    if recipe not in CONFIGS:
+    if not isinstance(recipe, str) or recipe not in CONFIGS:
         raise LowlightError(f"Unknown recipe {recipe!r}: choose from {', '.join(CONFIGS)}.")
-    if preset is not None and preset not in PRESETS[recipe]:
+    if preset is not None and str(preset) not in PRESETS[recipe]:
         raise LowlightError(f"Unknown preset {preset!r} for {recipe}: choose from {', '.join(PRESETS[recipe])}.")
     values = dict(PRESETS[recipe][preset]) if preset else {}
     options = {name: value for name, value in options.items() if value is not None}

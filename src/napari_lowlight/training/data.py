@@ -1,5 +1,6 @@
 """Training images, from folders or arrays, as planes that are read only when a crop is wanted."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Sequence
@@ -13,15 +14,18 @@ from cachetools import LRUCache, cached
 from ..arrays.axes import Box, Index, Layout
 from ..arrays.containers import finest, unwrap
 from ..arrays.levels import Levels
+from ..arrays.values import valid_values
 from ..engine.look import bounded, to_unit
 from ..engine.survey import find_levels, look_at
 from ..errors import LowlightError
 from ..io.files import imread
-from ..io.folders import find_images, pair_folders
+from ..io.folders import find_images
+from ..io.paths import user_path
 from ..progress import Job, Progress
 
 _CACHE_BYTES = 2**31
 _MOST_HELD_OUT = 25
+_LARGEST_SCORED_SIDE = 640
 
 _opened: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda image: min(image.nbytes, _CACHE_BYTES // 4))
 
@@ -35,12 +39,25 @@ def forget_files() -> None:
     _opened.clear()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
-    """A file or an array, with the name that messages call it by."""
+    """A file or an array, with the name that messages call it by. `scan` fills in the rest."""
 
     name: str
     content: Any
+    digest: str = ""
+    dtype: str = ""
+    peak: float = 0.0
+
+    def scan(self) -> Job[None]:
+        image, layout = self.open()
+        digest = hashlib.sha256(repr((layout.shape, image.dtype.str)).encode())
+        for channel in range(layout.length("C")):
+            for values in valid_values(image, layout, channel):
+                digest.update(np.ascontiguousarray(values).data)
+                self.peak = max(self.peak, float(values.max()))
+                yield Progress(0, 1, f"Reading {Path(self.name).name}")
+        self.digest, self.dtype = digest.hexdigest(), image.dtype.name
 
     def open(self) -> tuple[Any, Layout]:
         return unwrap(_open(self.content) if isinstance(self.content, Path) else self.content)
@@ -66,11 +83,18 @@ class Frame:
         unit, gaps = to_unit(pixels[None, ..., : self.layout.colours], self.levels)
         return bounded(unit, self.linear)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(0).numpy()
 
+    def centre(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The part that is scored."""
+        rows, columns = (
+            slice(at := max(n - _LARGEST_SCORED_SIDE, 0) // 2, at + _LARGEST_SCORED_SIDE) for n in self.size
+        )
+        return self.read((rows, columns))
+
 
 def sources(images: Any, role: str) -> list[Source]:
     """Folders, files, an array or a list of any of these."""
     if isinstance(images, str | os.PathLike):
-        return [Source(str(path), path) for path in find_images(Path(images))]
+        return [Source(str(path), path) for path in find_images(user_path(images))]
     if not isinstance(images, Sequence) or hasattr(images, "shapes"):
         return [Source(f"the {role} image", finest(images))]
     if not images:
@@ -82,19 +106,12 @@ def sources(images: Any, role: str) -> list[Source]:
     return found
 
 
-def paired_sources(low: Any, normal: Any) -> tuple[list[Source], list[Source]]:
-    if isinstance(low, str | os.PathLike) and isinstance(normal, str | os.PathLike):
-        low, normal = zip(*pair_folders(Path(low), Path(normal)).complete(), strict=True)
-    lows, normals = sources(low, "low"), sources(normal, "normal")
-    if len(lows) != len(normals):
-        raise LowlightError(f"There are {len(lows)} low images but {len(normals)} normal ones.")
-    return lows, normals
-
-
 def _frames(source: Source, linear: bool, in_range: Any, axes: str | None = None) -> Job[list[Frame | None]]:
     """The planes of a source, with None for those that are constant or all NaN."""
     image, layout = source.open()
     layout = Layout(axes, layout.shape) if axes else layout
+    if in_range is not None and image.dtype.itemsize == 1 and in_range[1] > 255:
+        in_range = None  # it describes the deeper images of a mixed set
     levels = find_levels(image, layout, linear, in_range)
     frames: list[Frame | None] = []
     for index in np.ndindex(layout.stack_shape):
@@ -106,16 +123,14 @@ def _frames(source: Source, linear: bool, in_range: Any, axes: str | None = None
     return frames
 
 
-def load_frames(listed: list[Source], in_range: Any = None) -> Job[list[tuple[Frame]]]:
+def load_frames(listed: list[Source], in_range: Any = None) -> Job[list[tuple[Frame, ...]]]:
     found = []
     for source in listed:
         found += [(frame,) for frame in (yield from _frames(source, False, in_range)) if frame]
     return _usable(found)
 
 
-def load_pairs(
-    lows: list[Source], normals: list[Source], linear: bool, in_range: Any
-) -> Job[list[tuple[Frame, Frame]]]:
+def load_pairs(lows: list[Source], normals: list[Source], linear: bool, in_range: Any) -> Job[list[tuple[Frame, ...]]]:
     found = []
     for low, normal in zip(lows, normals, strict=True):
         a, b = low.open()[1], normal.open()[1]

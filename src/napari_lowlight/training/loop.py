@@ -5,7 +5,6 @@ import math
 import threading
 import time
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from ..errors import LowlightError
 from ..models.store import Model, write_tensors
 from ..progress import Job, Progress
+from .destination import Destination
 from .optimizers import make_optimizers
 from .recipe import Recipe
 from .validation import Validation
@@ -43,16 +43,12 @@ class State:
     step: int = 0
     seconds: float = 0.0
     scores: list[tuple[int, float]] = field(default_factory=list)
+    start: str = ""  # the digest of the model that the run began with
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, model: Model, validation: Validation, checkpoint: Path | None) -> None:
-        self.recipe, self.config, self.validation, self.checkpoint = (
-            recipe,
-            recipe.config,
-            validation,
-            checkpoint,
-        )
+    def __init__(self, recipe: Recipe, model: Model, validation: Validation, destination: Destination | None) -> None:
+        self.recipe, self.config, self.validation, self.destination = recipe, recipe.config, validation, destination
         self.model = replace(model, network=copy.deepcopy(recipe.network).requires_grad_(False))  # the average
         self.optimizers = make_optimizers(recipe, self.config)
         self.state = State()
@@ -65,7 +61,7 @@ class Trainer:
         return min(1, max(self.state.step / self.steps, self.state.seconds / seconds))
 
     def run(self, stop: threading.Event) -> Job[Model]:
-        """Train until the schedule ends or `stop` is set. Closing the job saves a checkpoint."""
+        """Train until the schedule ends or `stop` is set. Closing the job or Ctrl-C saves a checkpoint."""
         state, bad_steps = self.state, 0
         clock = saved_at = validated_at = time.monotonic()
         validated_fraction, validation_cost = self.fraction, 0.0
@@ -92,7 +88,7 @@ class Trainer:
             if not math.isfinite(state.scores[-1][1]):
                 raise LowlightError(f"Training diverged at step {state.step}; try a lower rate.")
             yield event
-        except GeneratorExit:
+        except (GeneratorExit, KeyboardInterrupt, SystemExit):
             self.save()
             raise
         return self.model.copy()
@@ -128,7 +124,7 @@ class Trainer:
         return replace(event, psnr=psnr, preview=preview)
 
     def save(self) -> None:
-        if self.checkpoint is None:
+        if self.destination is None:
             return
         weights, model = self.model.pack()
         tensors = _prefixed("model", weights) | _prefixed("recipe", self.recipe.state_dict())
@@ -136,11 +132,12 @@ class Trainer:
             for index, slots in optimizer.state_dict()["state"].items():
                 tensors |= _prefixed(f"optimizer.{number}.{index}", slots)
         header = {"model": model, "config": self.config.model_dump(), "state": asdict(self.state)}
-        write_tensors(self.checkpoint, tensors, {**header, "kind": "checkpoint", "frames": self._frame_counts()})
+        images = {"images": self.destination.images, "frames": self._frame_counts()}
+        write_tensors(self.destination.checkpoint(), tensors, {**header, **images, "kind": "checkpoint"})
 
     def restore(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
         if header["frames"] != self._frame_counts():
-            raise LowlightError(f"{self.checkpoint} was made from other images; resume with the same ones.")
+            raise LowlightError("The checkpoint was made from other images; resume with the same ones.")
         self.recipe.load_state_dict(part_of("recipe", tensors))
         for number, optimizer in enumerate(self.optimizers):
             saved = optimizer.state_dict()
@@ -152,6 +149,8 @@ class Trainer:
                     }
             optimizer.load_state_dict(saved)
         self.state = State(**header["state"])
+        if "images" not in header:  # its scores may be of other images, so the gain counts from here
+            self.state.scores = [(self.state.step, self.validation.score(self.model.copy(), self.config.device)[0])]
 
     def _frame_counts(self) -> list[int]:
         return [len(self.recipe.data.pairs), len(self.recipe.data.photos)]
