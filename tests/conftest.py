@@ -50,6 +50,8 @@ def cli(monkeypatch, capsys):
     """Run the command line and return its exit status and everything it printed."""
     from napari_lowlight.cli import main
 
+    monkeypatch.setattr("napari_lowlight.cli.tune_process", lambda: None)  # the process is pytest's
+
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["napari-lowlight", *map(str, arguments)])
         with pytest.raises(SystemExit) as exited:

@@ -34,7 +34,7 @@ def test_what_is_passed_over_is_named_and_sets_the_exit_status(name, link, cli, 
         (source / name).write_bytes(bytes(64))
     status, printed = cli("enhance", source, "-o", tmp_path / "out")
     assert status == 1
-    assert printed.startswith(f"Skipped {source / name}: ")
+    assert f"Skipped {source / name}: " in printed
     assert printed.endswith("1 written, 1 skipped\n")
 
 

@@ -67,8 +67,9 @@ def test_any_size_and_channel_count(seed, dark):
     rng = np.random.default_rng(seed)
     height, width = rng.choice([1, 2, 5, 15, 17, 70], 2)
     image = np.dstack([dark, dark[..., 0]])[:height, :width, [0, slice(3), slice(4)][seed % 3]]
-    result = enhance(image, [*PHOTO_MODELS, "auto"][seed % 5])
-    assert (result.shape, result.dtype) == (image.shape, image.dtype)
+    model = [*PHOTO_MODELS, "fluorescence"][seed % 5]
+    result = enhance(image, model)
+    assert (result.shape, result.dtype) == (image.shape, np.float32 if model == "fluorescence" else image.dtype)
 
 
 def test_alpha_is_untouched(dark, rng):
@@ -124,7 +125,7 @@ def test_constant_planes_come_back_unchanged(value):
 def test_grey_stays_exactly_grey(dark):
     result = enhance(dark[..., [1, 1, 1]])
     assert np.ptp(result, axis=-1).max() == 0
-    assert gap(result[..., 0], enhance(dark[..., 1])) <= 2
+    assert gap(result[..., 0], enhance(dark[..., 1], "photo")) <= 2
 
 
 def test_a_black_border_stays_black_and_does_not_count(dark):
@@ -136,13 +137,13 @@ def test_a_black_border_stays_black_and_does_not_count(dark):
 
 @pytest.mark.parametrize("name", ["astronaut.png", "chelsea.png", "camera.png", "ihc.png"])
 def test_a_well_lit_photo_is_left_alone(name):
-    assert evaluate(enhance(shipped(name)), shipped(name))["psnr"] >= 33
+    assert evaluate(enhance(shipped(name), "photo"), shipped(name))["psnr"] >= 33
 
 
 @pytest.mark.parametrize("name", ["astronaut.png", "chelsea.png", "coffee.png", "camera.png"])
 def test_a_brighter_input_gives_no_visibly_darker_result(name):
     photo = shipped(name)[::2, ::2] / np.float32(255)
-    means = np.array([enhance(photo * gain).mean() for gain in np.geomspace(0.03, 1, 14)])
+    means = np.array([enhance(photo * gain, "photo").mean() for gain in np.geomspace(0.03, 1, 14)])
     assert (np.maximum.accumulate(means) - means).max() < 4 / 255
 
 
@@ -153,7 +154,7 @@ def test_pure_noise_is_not_lifted(rng):
 
 @pytest.mark.parametrize("name", ["grass.png", "gravel.png", "brick.png"])
 def test_a_texture_is_not_taken_for_noise(name):
-    assert enhance(darken(shipped(name))).mean() > 90
+    assert enhance(darken(shipped(name)), "photo").mean() > 90
 
 
 def test_a_bright_sky_keeps_its_clouds(dark):

@@ -1,13 +1,15 @@
+import itertools
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
 
-from napari_lowlight import decompose, enhance, imread, imwrite
+from napari_lowlight import LowlightError, decompose, enhance, imread, imwrite
 from napari_lowlight.samples import darken, dim_cells, shipped
 
 
@@ -16,8 +18,7 @@ def small_blocks(monkeypatch):
     """Make small planes take the path of enormous ones."""
     monkeypatch.setattr("napari_lowlight.engine.lazy.WHOLE_PLANE_PIXELS", 10_000)
     monkeypatch.setattr("napari_lowlight.engine.lazy._BLOCK", 160)
-    for module in ("lazy", "survey"):
-        monkeypatch.setattr(f"napari_lowlight.engine.{module}.PART", (100, 256))
+    monkeypatch.setattr("napari_lowlight.restorers.plane_stats.PART", (100, 256))
 
 
 @pytest.mark.parametrize("chunks", [(1, 1, -1, -1), (3, 2, 17, 50), -1])
@@ -57,7 +58,11 @@ def test_a_huge_stack_reads_only_what_is_needed():
 
     stack = da.map_blocks(load, chunks=((1,) * 50_000, 256, 256), meta=plane[:0])
     result = enhance(stack)
-    assert len(reads) <= 16
+    assert not reads
+    result[1234].compute()
+    assert sorted(reads) == list(range(1231, 1238))
+    result = enhance(stack, "photo")
+    assert len(reads) <= 7 + 16
     reads.clear()
     result[1234].compute()
     assert reads == [1234]
@@ -105,3 +110,76 @@ def test_a_cluster_survives_the_loss_of_a_worker(tmp_path):
         assert run.returncode == 0
         assert max(client.run(models_built).values()) == 1
     assert np.abs(imread(tmp_path / "out.zarr") - enhance(stack)).max() < 0.1
+
+
+class Counted:
+    """A chunked array that counts how often each chunk is read."""
+
+    def __init__(self, array, chunks):
+        self.array, self.chunks, self.shape, self.dtype, self.ndim = array, chunks, array.shape, array.dtype, array.ndim
+        self.reads = Counter()
+
+    def __getitem__(self, key):
+        touched = (
+            np.unique(np.arange(n)[at] // size) for n, at, size in zip(self.shape, key, self.chunks, strict=True)
+        )
+        self.reads.update(itertools.product(*touched))
+        return self.array[key]
+
+
+@pytest.mark.parametrize("chunks", [(1, 1, 32, 48), (5, 2, 20, 20)])
+@pytest.mark.parametrize("through_dask", [False, True])
+@pytest.mark.parametrize("name", [None, "a.tif", "a.zarr"])
+def test_a_whole_run_reads_each_chunk_once(chunks, through_dask, name, tmp_path, rng, monkeypatch, float32):
+    monkeypatch.setattr("napari_lowlight.arrays.slabs._SLAB_BYTES", 30_000)
+    source = Counted(rng.poisson(20, (18, 2, 32, 48)).astype("u2"), chunks)
+    result = enhance(da.from_array(source, chunks, meta=source.array[:0]) if through_dask else source, axes="ZCYX")
+    if name:
+        imwrite(tmp_path / name, result)
+        result = imread(tmp_path / name)
+    assert np.allclose(result, enhance(source.array, axes="ZCYX"), atol=1e-3)
+    assert set(source.reads.values()) == {1}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_lazy_equals_eager_for_any_axes_chunks_and_defects(seed, small_blocks, float32):
+    rng = np.random.default_rng(seed)
+    lengths = {
+        "T": rng.choice([1, 5]),
+        "Z": rng.choice([2, 9]),
+        "Y": rng.choice([20, 270]),
+        "X": 50,
+        "S": 3 - seed % 2 * 2,
+    }
+    stack = rng.poisson(20, list(lengths.values())) + np.float32(300)
+    stack[..., :4, :], stack[:, 1, 9:14, 20:30], stack[..., 7, 40, :] = 0, np.nan, 60_000
+    order = rng.permutation(5)
+    stack, axes = stack.transpose(order), "".join(np.array(list(lengths))[order])
+    chunks = tuple(int(rng.integers(1 + n // 4, n + 1)) for n in stack.shape)
+    options = {"model": "fluorescence", "axes": axes, "tile_size": 160}
+    assert np.allclose(
+        enhance(da.from_array(stack, chunks), **options), enhance(stack, **options), atol=1e-2, equal_nan=True
+    )
+
+
+def test_a_memory_map_too_large_for_memory_is_lazy(tmp_path, rng):
+    image = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "u2", (200_000, 1024, 1024))  # sparse on disk
+    image[:2] = rng.poisson(20, (2, 1024, 1024))
+    result = enhance(np.asarray(image))
+    assert isinstance(result, da.Array)
+    assert np.allclose(result[0], enhance(image[:5])[0], atol=0.1)
+    (tmp_path / "a.npy").unlink()
+
+
+@pytest.mark.parametrize("container", [np.asarray, da.from_array])
+@pytest.mark.parametrize("other", ["another scene", "another exposure"])
+def test_a_list_of_different_images_is_not_a_pyramid(other, container, lit, dark):
+    small = shipped("chelsea.png")[:80, :120] if other == "another scene" else dark[::2, ::2]
+    with pytest.raises(LowlightError, match="one at a time"):
+        enhance([container(lit), container(small)])
+
+
+@pytest.mark.parametrize("shrink", [np.mean, np.max, np.sum, lambda blocks, axis: blocks[:, :, 0, :, 0]])
+def test_a_noisy_pyramid_is_one_however_it_was_made(shrink, rng):
+    for stack in (dim_cells(2)[0], rng.poisson(0.5, (2, 512, 512))):
+        assert len(enhance([stack, shrink(stack.reshape(2, 256, 2, 256, 2), axis=(2, 4))])) == 2

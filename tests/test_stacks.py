@@ -19,6 +19,8 @@ def cells():
         ((1, 64, 64), "ZYX"),
         ((2, 64, 64), "CYX"),
         ((64, 64, 2), "YXC"),
+        ((64, 64, 5), "YXC"),
+        ((9, 64, 64, 6), "ZYXC"),
         ((23, 64, 64, 3), "TYXS"),
         ((30, 2, 64, 64), "ZCYX"),
         ((2, 30, 64, 64), "CZYX"),
@@ -83,14 +85,14 @@ def test_hot_pixels_stay_put_and_harm_nothing(cells):
     assert np.abs(result - enhance(cells[0], axes="TYX"))[others].mean() < 0.05
 
 
-def test_a_bright_plane_that_the_survey_skips_is_still_denoised(cells, rng):
+def test_one_bright_plane_among_many_is_still_denoised(cells, rng):
     stack = np.repeat(cells[0][:1, :64, :64], 100, 0)
     clean = (cells[1][0, :64, :64] - 100) * 8
     stack[3] = rng.poisson(clean) + 100
     assert np.std(enhance(stack)[3] - 100 - clean) < 0.8 * np.std(stack[3] - 100.0 - clean)
 
 
-@pytest.mark.parametrize("peak", [20, 100, 2000])
+@pytest.mark.parametrize("peak", [10, 20, 100, 2000])
 @pytest.mark.parametrize("kind", ["spots", "discs"])
 def test_integrated_intensity_is_kept(kind, peak, rng):
     distance = np.tile(np.hypot(*np.mgrid[-24:24, -24:24]), (5, 5))
@@ -108,13 +110,13 @@ def test_pure_noise_grows_no_structures(rng):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("bacteria.png", 33.34),
-        ("nuclei.tif", 24.03),
-        ("w2s-0.tif", 32.58),
-        ("w2s-1.tif", 29.04),
-        ("w2s-2.tif", 39.14),
+        ("bacteria.png", 33.73),
+        ("nuclei.tif", 24.20),
+        ("w2s-0.tif", 32.73),
+        ("w2s-1.tif", 29.01),
+        ("w2s-2.tif", 39.17),
     ],
 )
 def test_real_microscopy(name, expected, shared):
     low, high = (imread(shared / "data/microscopy" / side / name) for side in ("low", "high"))
-    assert evaluate(enhance(low, "fluorescence"), high, affine_fit=True)["psnr"] > expected - 0.2
+    assert evaluate(enhance(low), high, affine_fit=True)["psnr"] > expected - 0.1

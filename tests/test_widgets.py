@@ -83,6 +83,7 @@ def test_samples_open(sample, viewer):
 def test_run_sits_on_its_source_and_can_be_reproduced(viewer, open_panel, press, dark):
     source = viewer.add_image(dark, name="it's dark", units="um", **TILTED)
     panel = open_panel("Enhance")
+    panel.model.value = "photo"  # in micrometres, it would be taken for a measurement
     panel.brightness.value, panel.strength.value = 0.3, 0.8
     panel.run_button.native.click()
     press(panel, panel.copy_button)
@@ -335,4 +336,20 @@ def test_the_batch_panel_keeps_a_file_until_told_otherwise(open_panel, press, tm
     assert ("1 kept" in panel.message.value, np.array_equal(imread(tmp_path / "out/a.png"), lit)) == (True, True)
     panel.overwrite.value = True
     press(panel, panel.batch_button)
-    assert panel.message.value == "1 written"
+    assert panel.message.value == "Model photo, because it is a colour picture: a.png.\n1 written"
+
+
+def test_the_panel_weighs_a_layers_file_and_units_and_says_why(viewer, open_panel, press, qtbot, tmp_path, dark):
+    imwrite(tmp_path / "grey.jpg", dark[..., 0])
+    layers = [*viewer.open(tmp_path / "grey.jpg", plugin="napari"), viewer.add_image(dark, units="um")]
+    panel = open_panel("Enhance")
+    reasons = "photo, because it is from a camera", "fluorescence, because it is calibrated"
+    for layer, reason in zip(layers, reasons, strict=True):
+        panel.layer.value = layer
+        settle(qtbot, panel)
+        assert reason in panel.chosen.value
+        press(panel, panel.run_button)
+        namespace = {"viewer": viewer}
+        exec(panel.as_python(), namespace)
+        assert np.array_equal(namespace["result"], viewer.layers[-1].data)
+        assert viewer.layers[-1].metadata["lowlight"]["model"] == reason.partition(",")[0]

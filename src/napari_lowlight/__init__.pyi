@@ -1,12 +1,12 @@
 from .arrays.picture import Picture
 from .batch.enhance import enhance_files
 from .engine.api import decompose, enhance
-from .engine.retinex import Retinex
 from .errors import LowlightError
 from .io.files import imread, imwrite
 from .metrics.evaluate import evaluate
 from .models.catalog import list_models
 from .models.store import Model, load_model
+from .restorers.retinex import Retinex
 from .training.api import train
 
 __all__ = [

@@ -1,9 +1,9 @@
 """The command line. Each command imports what it needs, so that help and errors come at once."""
 
-import atexit
-import gc
+import functools
+import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,9 +11,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from .engine.settings import HELP, Settings
 from .errors import LowlightError, import_extra
 from .io.paths import user_path
+from .options import FIELDS, Options, help_of
+from .process import tune_process
 from .progress import drain
 
 app = typer.Typer(
@@ -23,14 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-ModelName = Annotated[str, Option("--model", "-m", help=f"A name or a file. {HELP['model']}")]
-Exposure = Annotated[str, Option(help=HELP["exposure"])]
-Strength = Annotated[float, Option(help=HELP["strength"])]
-Axes = Annotated[str | None, Option(help=HELP["axes"])]
-InRange = Annotated[tuple[float, float] | None, Option(help=HELP["in_range"])]
-SharedGain = Annotated[bool, Option(help=HELP["shared_gain"])]
-TileSize = Annotated[int | None, Option(help=HELP["tile_size"])]
-Device = Annotated[str, Option(help=HELP["device"])]
+Device = Annotated[str, Option(help=help_of("device"))]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Also replace files that this command did not make from the same source.")
 ]
@@ -38,14 +32,34 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run zarr and l
 
 
 def main() -> None:
-    # Collecting garbage while torch is imported, and again at exit, is a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    tune_process()
     try:
         app()
     except LowlightError as error:
         typer.echo(error, err=True)
         sys.exit(1)
+
+
+def _with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of its parameter `options`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        chosen = {name: arguments.pop(name) for name in FIELDS}
+        command(**arguments, options=Options(**chosen | {"exposure": _number_or_word(chosen["exposure"])}))
+
+    own = dict(inspect.signature(command).parameters)
+    del own["options"]
+    flags = []
+    for name, field in FIELDS.items():
+        kind = str if name in ("model", "exposure", "neighbours") else field.annotation  # these mix words and values
+        annotation = Annotated[kind, Option(*(["--model", "-m"] if name == "model" else []), help=field.description)]  # type: ignore[valid-type]
+        flags.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)
+        )
+    run.__signature__ = inspect.Signature([*own.values(), *flags])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own.values(), *flags)}
+    return run
 
 
 @app.command()
@@ -57,52 +71,38 @@ def demo() -> None:
 
 
 @app.command()
+@_with_options
 def enhance(
     source: Annotated[Path, Argument(help="An image, a video, a zarr store or a folder of them.")],
     output: Annotated[Path, Option("--output", "-o", help="A file, or a folder.")],
-    model: ModelName = "auto",
-    exposure: Exposure = "auto",
-    strength: Strength = 1.0,
-    axes: Axes = None,
-    in_range: InRange = None,
-    shared_gain: SharedGain = True,
-    tile_size: TileSize = None,
-    device: Device = "auto",
+    options: Options,
     suffix: Annotated[str | None, Option("--format", help="The format for a folder's outputs, such as tif.")] = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Enhance a file or a folder. Run it again to resume."""
-    settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
     from .batch.enhance import batch_job
 
     with _cluster(scheduler):
-        report = drain(batch_job(source, output, settings, suffix, overwrite), True)
+        report = drain(batch_job(source, output, options, suffix, overwrite), True)
     typer.echo(report, err=not report.complete)
     raise typer.Exit(0 if report.complete else 1)
 
 
 @app.command()
+@_with_options
 def decompose(
     source: Annotated[Path, Argument(help="An image or a stack.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the four layers.")],
-    model: ModelName = "auto",
-    exposure: Exposure = "auto",
-    strength: Strength = 1.0,
-    axes: Axes = None,
-    in_range: InRange = None,
-    shared_gain: SharedGain = True,
-    tile_size: TileSize = None,
-    device: Device = "auto",
+    options: Options,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Write reflectance, illumination, relit illumination and noise."""
-    settings = Settings(model, _number_or_word(exposure), strength, axes, in_range, shared_gain, tile_size, device)
     from .batch.decompose import decompose_job
 
     with _cluster(scheduler):
-        written = drain(decompose_job(user_path(source), user_path(output), settings, overwrite), True)
+        written = drain(decompose_job(user_path(source), user_path(output), options, overwrite), True)
     typer.echo("\n".join(map(str, written)))
 
 
@@ -161,7 +161,7 @@ def evaluate(
     grey_ssim: Annotated[bool, Option("--grey-ssim", help="Compute SSIM on luma.")] = False,
     affine_fit: Annotated[bool, Option("--affine-fit", help="Fit scale and offset first.")] = False,
     niqe_model: Annotated[Path | None, Option(help="A pristine model (.npz).")] = None,
-    exposure: Exposure = "auto",
+    exposure: Annotated[str, Option(help=help_of("exposure"))] = FIELDS["exposure"].default,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -172,9 +172,9 @@ def evaluate(
 
     names = metrics.replace(",", " ").split() if metrics else None
     protocol = Protocol(names, data_range, match_mean, grey_ssim, affine_fit, niqe_model)
-    settings = Settings(model, _number_or_word(exposure), device=device) if model else None
+    options = Options(model=model, exposure=_number_or_word(exposure), device=device) if model else None
     reference, output, sheet = (path and user_path(path) for path in (reference, output, sheet))
-    for row in drain(evaluate_job(user_path(source), reference, protocol, settings, output, sheet, overwrite), True):
+    for row in drain(evaluate_job(user_path(source), reference, protocol, options, output, sheet, overwrite), True):
         typer.echo(f"{row['image']}: {summary(row)} ({row['protocol']})")
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import LowlightError, explained
+from .boxes import EVERYTHING, Box
 
 Index = tuple[int, ...]
-Box = tuple[slice, slice]
-EVERYTHING: Box = (slice(None), slice(None))
 MOST_VALUES = 10**12
+_MOST_CHANNELS_LAST = 16
 
 _NAMES = {
     "Y": ("y", "row", "rows", "height"),
@@ -21,6 +21,7 @@ _NAMES = {
     "S": ("s", "rgb", "rgba", "sample", "samples", "color", "colour"),
     "C": ("c", "ch", "channel", "channels", "band", "wavelength"),
     "T": ("t", "time", "frame", "frames"),
+    "P": ("p", "position", "positions", "pos", "stage", "scene", "series", "well", "site", "field", "fov", "tile"),
     "Z": ("z", "depth", "plane", "slice"),
 }
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names}
@@ -73,7 +74,7 @@ def guess_axes(shape: Sequence[int], names: Sequence[object] = (), rgb: bool | N
         rgb = rgb and (not letters[-1] or (letters[-1] == "C" and shape[-1] == 3))
     if rgb:
         letters[-1] = "S"
-    elif len(shape) > 2 and not letters[-1] and shape[-1] <= 2 < min(shape[-3:-1]):
+    elif len(shape) > 2 and not letters[-1] and "C" not in letters and _has_channels_last(shape):
         letters[-1] = "C"
     for letter in "XY":
         if letter not in letters and "" in letters:
@@ -91,6 +92,11 @@ def guess_axes(shape: Sequence[int], names: Sequence[object] = (), rgb: bool | N
     for i, letter in zip(unnamed, spare, strict=False):
         letters[i] = letter
     return "".join(letters)
+
+
+def _has_channels_last(shape: Sequence[int]) -> bool:
+    last, side = shape[-1], min(shape[-3:-1])
+    return last <= 2 < side or (last <= _MOST_CHANNELS_LAST and 3 * last <= side)
 
 
 @dataclass(frozen=True)
@@ -168,21 +174,24 @@ class Layout:
     def from_planes(self, planes: Any) -> Any:
         return (planes if "S" in self.axes else planes[..., 0]).transpose(np.argsort(self._order).tolist())
 
+    def key(self, stack: Sequence[int | slice], box: Box) -> tuple[int | slice, ...]:
+        """What picks `box` of some planes from the array."""
+        position, within = iter(stack), {"Y": box[0], "X": box[1], "S": slice(None)}
+        return tuple(within[letter] if letter in within else next(position) for letter in self.axes)
+
     def read(self, image: Any, index: Index, box: Box = EVERYTHING) -> np.ndarray:
         """Load part of one plane, and no more, as (Y, X, S)."""
-        position, within = iter(index), {"Y": box[0], "X": box[1], "S": slice(None)}
-        part = read_part(image, tuple(within[a] if a in within else next(position) for a in self.axes))
-        kept = [letter for letter in self.axes if letter in within]
+        part = read_part(image, self.key(index, box))
+        kept = [letter for letter in self.axes if letter in "YXS"]
         part = part.transpose([kept.index(letter) for letter in "YXS" if letter in kept])
         return part if "S" in kept else part[..., None]
+
+    def read_planes(self, image: Any, stack: Sequence[slice], box: Box) -> np.ndarray:
+        """Load part of several planes as (N, Y, X, S)."""
+        part = self.to_planes(read_part(image, self.key(stack, box)))
+        return part.reshape(-1, *part.shape[-3:])
 
     @property
     def _order(self) -> list[int]:
         stack = [i for i, letter in enumerate(self.axes) if letter not in "YXS"]
         return stack + [self.axes.index(letter) for letter in "YXS" if letter in self.axes]
-
-
-def grid(size: tuple[int, int], step: tuple[int, int]) -> list[Box]:
-    """Cut a plane into boxes, row by row."""
-    rows, columns = ([slice(at, min(at + s, n)) for at in range(0, n, s)] for n, s in zip(size, step, strict=True))
-    return [(row, column) for row in rows for column in columns]

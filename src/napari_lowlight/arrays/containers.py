@@ -1,23 +1,11 @@
-"""The things that hold images: xarray, `Picture`, pyramids and plain arrays."""
+"""The things that hold images: xarray, `Picture` and plain arrays."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .axes import Layout, as_image, read_part
 from .picture import Picture
-
-
-def is_pyramid(image: Any) -> bool:
-    """Whether this is a sequence of ever smaller arrays, as napari's multiscale layers hold."""
-    if not isinstance(image, Sequence) or not image or not all(hasattr(level, "shape") for level in image):
-        return False
-    if len(image) == 1:
-        return hasattr(image, "shapes")
-    shapes = [level.shape for level in image]
-    return all(len(a) == len(b) and a != b and np.greater_equal(a, b).all() for a, b in pairwise(shapes))
 
 
 def unwrap(image: Any, axes: str | None = None) -> tuple[Any, Layout]:
@@ -38,11 +26,6 @@ def rewrap(result: Any, like: Any) -> Any:
 def names_axes(image: Any) -> bool:
     """Whether this is a `Picture` or an xarray."""
     return isinstance(image, Picture) or (hasattr(image, "dims") and hasattr(image, "coords"))
-
-
-def finest(image: Any) -> Any:
-    """The full-resolution level of a pyramid, or the image itself."""
-    return image[0] if is_pyramid(image) else image
 
 
 class _Uncopied:

@@ -6,13 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import LowlightError
-from .axes import EVERYTHING, Box, Index, Layout
+from .axes import Index, Layout
+from .boxes import EVERYTHING, Box
 
 SURVEYED_PLANES = 16
 SURVEYED_PIXELS = 2**25
 _WINDOW = 1024
 # Resampling overshoots white a little, and a few hot pixels say nothing about the range.
 _OVERSHOOT, _STRAY_SHARE = 1.5, 1e-3
+_UNDERSHOOT = 0.1  # of white: how far noise may reach below a black that was subtracted
+_NOISE = 1e-3  # of white: an empty frame's mean depth below it
+_REFUSED_SHARE = 0.01
+_MOST_SCANNED = 2**31  # values; a larger array in memory is a memory map
 
 
 class Levels(NamedTuple):
@@ -55,61 +60,60 @@ def surveyed_planes(layout: Layout, channel: int) -> list[Index]:
     return layout.spread(min(SURVEYED_PLANES, max(3, affordable)), channel)
 
 
-def surveyed_parts(image: Any, layout: Layout, channel: int) -> Iterable[np.ndarray]:
+def surveyed_parts(image: Any, layout: Layout, channel: int, samples: int | None = None) -> Iterable[np.ndarray]:
     """The colours of the surveyed planes; of very large planes, sixteen windows each."""
-    boxes: list[Box] = [EVERYTHING]
-    if layout.size[0] * layout.size[1] > SURVEYED_PIXELS:
-        rows, columns = (np.unique(np.linspace(0, max(n - _WINDOW, 0), 4).astype(int)) for n in layout.size)
-        boxes = [(slice(y, y + _WINDOW), slice(x, x + _WINDOW)) for y in rows for x in columns]
-    for index in surveyed_planes(layout, channel):
-        for box in boxes:
-            yield layout.read(image, index, box)[..., : layout.colours]
+    return _parts(image, layout, surveyed_planes(layout, channel), samples)
 
 
 def photo_levels(image: Any, layout: Layout) -> Levels:
-    """The nominal range of a photo. A dark photo does not fill it, so it is never stretched to fit."""
-    if image.dtype.kind == "u" and image.dtype.itemsize <= 2:
+    """White is 255 or 65535, or 1 for floats. A dark photo does not fill its range, so it is never stretched to fit."""
+    if image.dtype.char in "BH":
         return Levels(0, np.iinfo(image.dtype).max)
+    if isinstance(image, np.ndarray) and image.size <= _MOST_SCANNED:
+        planes: Iterable[Index] = np.ndindex(layout.stack_shape)
+    else:  # `refuse_beyond` catches a plane that this misses
+        planes = (index for channel in range(layout.length("C")) for index in surveyed_planes(layout, channel))
     top = 0.0
-    for channel in range(layout.length("C")):
-        for part in surveyed_parts(image, layout, channel):
-            step = max(1, int((part.size / 2**18) ** 0.5))
-            values = part[::step, ::step]
-            values = values[np.isfinite(values)]
-            if values.size:
-                rank = values.size - 1 - max(int(values.size * _STRAY_SHARE), values.size > 16)
-                top = max(top, float(np.partition(values, rank)[rank]))
+    for part in _parts(image, layout, planes):
+        if (values := _some_values(part)).size:
+            rank = values.size - 1 - max(int(values.size * _STRAY_SHARE), values.size > 16)
+            top = max(top, float(np.partition(values, rank)[rank]))
     nominal = (1, 255, 65535) if image.dtype.kind == "f" else (255, 65535)
     return Levels(0, next((white for white in nominal if top <= white * (_OVERSHOOT if white == 1 else 1.1)), top))
 
 
-def measured_levels(image: Any, layout: Layout, channel: int) -> Levels:
-    """The range that a channel really uses, without its hot and dead pixels."""
-    ranges = [found for part in surveyed_parts(image, layout, channel) if (found := _used_range(part))]
-    black = min((low for low, _ in ranges), default=0.0)
-    white = max((high for _, high in ranges), default=0.0)
-    return Levels(black, white if white > black else black + max(1.0, abs(black)))
+def beyond_range(planes: np.ndarray, levels: Levels) -> np.ndarray:
+    """What a photo model would flatten in (N, Y, X, colours): anything out of its range but a lone pixel."""
+    outside = (planes > np.float32(levels.white)) | (planes < np.float32(-_UNDERSHOOT * levels.white))
+    ring = np.pad(outside, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    return outside & (ring[:, :-2, 1:-1] | ring[:, 2:, 1:-1] | ring[:, 1:-1, :-2] | ring[:, 1:-1, 2:])
 
 
-def _used_range(part: np.ndarray) -> tuple[float, float] | None:
-    if part.dtype.kind == "f":
-        finite = np.isfinite(part)
-        if not finite.any():
-            return None
-        if not finite.all():
-            part = np.where(finite, part, np.median(part[finite]))
-    darkest, brightest = float(part.min()), float(part.max())
-    if darkest == brightest:  # an empty plane does not show the camera's offset
-        return None
-    if min(part.shape[:2]) < 2:
-        return darkest, brightest
-    # A value counts if a diagonal neighbour shares it, which rules out bad rows and columns too.
-    low = float(np.maximum(part[1:, 1:], part[:-1, :-1]).min())
-    high = float(np.minimum(part[1:, 1:], part[:-1, :-1]).max())
-    if high <= low:
-        return darkest, brightest
-    floor, ceiling = low - (high - low) / 2, high + (high - low) * 1.5
-    return (
-        darkest if darkest >= floor else float(part[part >= floor].min()),
-        brightest if brightest <= ceiling else float(part[part <= ceiling].max()),
-    )
+def refuse_beyond(planes: np.ndarray, levels: Levels, model: str) -> None:
+    """Raise if more than stray pixels of any plane (N, Y, X, colours) lie outside the range that was guessed."""
+    for values in map(_some_values, planes):
+        unit = values / np.float32(levels.white)
+        outside = np.count_nonzero((unit > _OVERSHOOT) | (unit < -_UNDERSHOOT))
+        below, above = -unit.clip(-_UNDERSHOOT, 0).sum(dtype=np.float64), unit.clip(0, 1).sum(dtype=np.float64)
+        if outside > max(_REFUSED_SHARE * unit.size, 3) or below > max(above, _NOISE * unit.size):
+            raise LowlightError(
+                f"The model {model!r} takes black for 0 and white for {levels.white:g}, but this image has values from "
+                f"{values.min():g} to {values.max():g}; give its black and white as in_range, or use 'fluorescence'."
+            )
+
+
+def _parts(image: Any, layout: Layout, planes: Iterable[Index], samples: int | None = None) -> Iterable[np.ndarray]:
+    boxes: list[Box] = [EVERYTHING]
+    if layout.size[0] * layout.size[1] > SURVEYED_PIXELS:
+        rows, columns = (np.unique(np.linspace(0, max(n - _WINDOW, 0), 4).astype(int)) for n in layout.size)
+        boxes = [(slice(y, y + _WINDOW), slice(x, x + _WINDOW)) for y in rows for x in columns]
+    for index in planes:
+        for box in boxes:
+            yield layout.read(image, index, box)[..., : samples or layout.colours]
+
+
+def _some_values(part: np.ndarray) -> np.ndarray:
+    """An even sample of the pixels that are not gaps."""
+    step = max(1, int((part.size / 2**16) ** 0.5))
+    values = np.ma.compressed(part[::step, ::step])
+    return values[np.isfinite(values)]

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ..errors import LowlightError
 
 MOST_DECODED_PIXELS = 500_000_000
+Origin = Literal["microscope", "camera"] | None  # what a file's format and tags say about it
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Picture(np.lib.mixins.NDArrayOperatorsMixin):
     ome: bool = False
     pyramid: list[Any] = field(default_factory=list, repr=False)  # the coarser levels
     video: Path | None = None  # where sound and timing come from
+    origin: Origin = None
     depth: np.dtype | None = None  # the integers that denoised floats were measured in
 
     @property

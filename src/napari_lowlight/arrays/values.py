@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .axes import Layout, grid
+from .axes import Layout
+from .boxes import grid, whole
 
 EIGHT_TO_SIXTEEN_BITS = 257
 _PART = (1024, 4096)
@@ -63,7 +64,7 @@ def gaps_in(pixels: np.ndarray) -> np.ndarray | None:
 def valid_values(image: Any, layout: Layout, channel: int) -> Iterator[np.ndarray]:
     """One channel, in parts that are never empty."""
     for index in np.ndindex(layout.stack_shape):
-        for box in grid(layout.size, _PART) if layout.channel(index) == channel else ():
+        for box in grid(whole(layout.size), _PART) if layout.channel(index) == channel else ():
             part = layout.read(image, index, box)[..., : layout.colours]
             gaps = gaps_in(part)
             values = np.asarray(part) if gaps is None else np.asarray(part)[~gaps]

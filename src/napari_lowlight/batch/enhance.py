@@ -8,23 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..arrays.axes import Layout
 from ..arrays.picture import Picture
 from ..arrays.slabs import Stream
-from ..engine.api import run, survey_of
+from ..engine.api import render
 from ..engine.device import choose_device
-from ..engine.eager import planes_per_batch, render_array
-from ..engine.plan import Plan, make_plan
-from ..engine.settings import ModelChoice, Settings
+from ..engine.eager import render_in_order
+from ..engine.plan import RenderPlan, make_plan
 from ..errors import LowlightError, explained
 from ..io import photo, zarr_store
 from ..io.atomic import check_writable
 from ..io.files import as_picture, check_replaceable, imread
 from ..io.folders import is_single
 from ..io.paths import Inputs, PathLike, user_path
-from ..models.store import load_model
+from ..models.auto import MEASUREMENT, PHOTO
+from ..models.store import ModelChoice, load_model
+from ..options import Options, with_options
 from ..progress import Job, Listener, drain, within
 from .journal import JOURNAL, Claim, InTheWay, Outputs
 from .placement import find_inputs, place_file, place_folder
@@ -32,6 +30,7 @@ from .report import BatchReport
 from .writer import Writer
 
 
+@with_options
 def enhance_files(
     source: PathLike,
     output: PathLike,
@@ -50,14 +49,14 @@ def enhance_files(
 
     In a folder, a problem is reported and the rest go on; see the report's `complete`. For one file, it is raised.
     """
-    return drain(batch_job(source, output, Settings(model, **options), suffix, overwrite), progress)
+    return drain(batch_job(source, output, Options(model=model, **options), suffix, overwrite), progress)
 
 
 def batch_job(
-    source: PathLike, output: PathLike, settings: Settings, suffix: str | None = None, overwrite: bool = False
+    source: PathLike, output: PathLike, options: Options, suffix: str | None = None, overwrite: bool = False
 ) -> Job[BatchReport]:
     source, output, report = user_path(source), user_path(output), BatchReport()
-    choose_device(settings.device)
+    choose_device(options.device)
     single = is_single(source)
     if single:
         inputs, targets = [source], {source: place_file(source, output, suffix)}
@@ -66,25 +65,25 @@ def batch_job(
         targets = place_folder(inputs, source, output, suffix, report)
         Inputs(inputs).protect_from(output / JOURNAL)
         check_writable(output / JOURNAL)
-    outputs = Outputs(inputs, describe(settings), overwrite)
-    yield from _Batch(targets, outputs, settings, report, go_on=not single).run()
+    outputs = Outputs(inputs, describe(options), overwrite)
+    yield from _Batch(targets, outputs, options, report, go_on=not single).run()
     return report
 
 
-def describe(settings: Settings) -> str:
-    """Everything about the settings that changes a result."""
-    models = ("photo", "fluorescence") if settings.model == "auto" else (settings.model,)
-    digests = [load_model(model).digest for model in models]
-    return repr((replace(settings, model="", tile_size=None, device=""), digests))
+def describe(options: Options) -> str:
+    """Everything about the options that changes a result."""
+    models = (PHOTO, MEASUREMENT) if options.model == "auto" else (options.model,)
+    weights = [(model.digest, model.restorer.kind) for model in map(load_model, models)]
+    return repr((options.replace(model="", tile_size=None, device=""), weights))
 
 
 class _Batch:
     """While one file is enhanced, the next is read and the last is written."""
 
     def __init__(
-        self, targets: dict[Path, Path], outputs: Outputs, settings: Settings, report: BatchReport, go_on: bool
+        self, targets: dict[Path, Path], outputs: Outputs, options: Options, report: BatchReport, go_on: bool
     ) -> None:
-        self._targets, self._outputs, self._settings, self._report = targets, outputs, settings, report
+        self._targets, self._outputs, self._options, self._report = targets, outputs, options, report
         self._go_on = go_on
         self._unsettled: list[tuple[Claim, Future[None]]] = []
 
@@ -112,7 +111,10 @@ class _Batch:
         if picture is None:
             self._report.done.append(claim.target)
             return
-        result = yield from _enhanced(picture, claim.target, self._settings)
+        picture = as_picture(picture, self._options.axes)
+        plan = make_plan(picture, self._options)
+        result = yield from _enhanced(plan, picture, claim.target.suffix.lower())
+        self._report.models[claim.target] = str(plan.choice or plan.model.name)
         self._settle()
         self._unsettled.append((claim, (yield from writer.start(claim, result))))
 
@@ -149,21 +151,11 @@ class _DiskFull(LowlightError):
     """This stops a batch, since the rest would fail too."""
 
 
-def _enhanced(picture: Picture, target: Path, settings: Settings) -> Job[Picture]:
-    picture, suffix = as_picture(picture, settings.axes), target.suffix.lower()
+def _enhanced(plan: RenderPlan, picture: Picture, suffix: str) -> Job[Picture]:
     if suffix in photo.SUFFIXES:
-        photo.check(suffix, Layout.of(picture))
-    if picture.video and picture.axes[1:] == "YXS" and suffix not in zarr_store.SUFFIXES:
-        plan = make_plan(survey_of(picture, settings), settings)
-        frames = Stream(picture.shape, plan.outputs[0][1], _frames_in_order(plan, picture.data))
+        photo.check(suffix, plan.layout)
+    if picture.video and picture.axes in ("TYXS", "ZYXS") and suffix not in zarr_store.SUFFIXES:
+        frames = Stream(picture.shape, plan.outputs[0][1], render_in_order(plan, picture.data))
         return replace(picture.with_data(frames), depth=picture.dtype)
-    (result,) = yield from run(picture, settings)
+    (result,) = yield from render(plan, picture)
     return result
-
-
-def _frames_in_order(plan: Plan, frames: Any) -> Iterator[np.ndarray]:
-    """A decoder is fast only from front to back, which a dask graph does not promise."""
-    step = planes_per_batch(plan)
-    for start in range(0, len(frames), step):
-        clip = frames[start : start + step]
-        yield drain(render_array(replace(plan, layout=Layout(plan.layout.axes, clip.shape)), clip))[0]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from ..comparison.folders import find_inputs, score_folder
 from ..comparison.tables import Row, check_table, write_table
-from ..engine.settings import Settings
 from ..io.atomic import check_writable
 from ..io.files import as_picture, check_format, write_picture
 from ..metrics.protocol import Protocol
+from ..options import Options
 from ..progress import Job
 from .journal import Outputs
 
@@ -16,7 +16,7 @@ def evaluate_job(
     source: Path,
     reference: Path | None,
     protocol: Protocol,
-    settings: Settings | None,
+    options: Options | None,
     table: Path | None,
     sheet: Path | None,
     overwrite: bool,
@@ -31,7 +31,7 @@ def evaluate_job(
     for target in filter(None, (table, sheet)):
         claims[target] = outputs.claim(target, source)
         check_writable(target)
-    scores = yield from score_folder(source, reference, protocol, settings, pictures=bool(sheet))
+    scores = yield from score_folder(source, reference, protocol, options, pictures=bool(sheet))
     if table:
         write_table(table, scores.rows, claims[table].approve)
     if sheet:

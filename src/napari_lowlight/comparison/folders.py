@@ -9,7 +9,6 @@ from PIL import Image
 
 from ..arrays.containers import unwrap
 from ..arrays.levels import Levels, photo_levels
-from ..engine.settings import Settings
 from ..errors import LowlightError
 from ..io.files import imread
 from ..io.folders import find_images
@@ -17,6 +16,7 @@ from ..io.pairing import pair_folders
 from ..metrics.evaluate import Scorer
 from ..metrics.protocol import METRICS, Protocol
 from ..metrics.scale import Side
+from ..options import Options
 from ..progress import Job, Progress, drain
 from .sheet import contact_sheet, summary, to_display
 from .tables import Row
@@ -47,10 +47,10 @@ def score_folder(
     source: Path,
     reference: Path | None,
     protocol: Protocol,
-    settings: Settings | None = None,
+    options: Options | None = None,
     pictures: bool = False,
 ) -> Job[FolderScores]:
-    """With `settings`, the images are enhanced first."""
+    """With `options`, the images are enhanced first."""
     inputs, result = find_inputs(source, reference), FolderScores()
     names = protocol.chosen(reference is not None)
     for done, (path, partner) in enumerate(inputs):
@@ -59,20 +59,21 @@ def score_folder(
         image = original = imread(path)
         truth = None if partner is None else imread(partner)
         try:
-            if settings is not None:
-                from ..engine.api import run  # scoring alone needs no torch
+            if options is not None:
+                from ..engine.api import render  # scoring alone needs no torch
+                from ..engine.plan import make_plan
 
-                (image,) = drain(run(original, settings))
+                (image,) = drain(render(make_plan(original, options), original))
             scores = drain(Scorer(image, truth, protocol).scores())
         except LowlightError as error:
             raise LowlightError(f"{name}: {error}") from error
         result.rows.append({"image": name, **scores})
         if pictures and done < MOST_ON_A_SHEET:
-            shown = [(original, name)] * (settings is not None)
+            shown = [(original, name)] * (options is not None)
             shown += [
                 (
                     image,
-                    f"{summary(scores)}\n{scores['protocol'] if settings else name + ', ' + scores['protocol']}",
+                    f"{summary(scores)}\n{scores['protocol'] if options else name + ', ' + scores['protocol']}",
                 )
             ]
             shown += [] if truth is None else [(truth, "reference")]

@@ -11,15 +11,16 @@ import numpy as np
 from PIL import Image
 from skimage import exposure
 
-from ..arrays.axes import Box, Layout
-from ..arrays.containers import finest
+from ..arrays.axes import Layout
+from ..arrays.boxes import Box
 from ..arrays.levels import Levels, photo_levels
-from ..engine.preview import Previewer, View, display_levels
-from ..engine.settings import Settings
+from ..arrays.pyramids import finest
+from ..engine.preview import Previewer, View
 from ..errors import LowlightError
 from ..metrics.evaluate import Scorer, check_shapes
 from ..metrics.protocol import Protocol
 from ..models.catalog import list_models
+from ..options import Options
 from ..progress import Job, Progress, drain
 from .sheet import contact_sheet, summary, to_display
 from .tables import Row, read_csv, write_table
@@ -62,11 +63,10 @@ def compare_models(image: Any, reference: Any, view: View, axes: str, protocol: 
             started = time.perf_counter()
             pixels = (BASELINES[name](unit.clip(0, 1)) * levels.white).astype(np.float32)
         else:
-            previewer, settings = Previewer(image), Settings(name, axes=axes)
-            if (survey := previewer.prepare(settings)).model.linear:
-                shown = display_levels(survey)
+            previewer, options = Previewer(image), Options(model=name, axes=axes)
+            shown = previewer.limits(options)
             started = time.perf_counter()
-            pixels = drain(previewer.render(settings, view)).pixels[..., : layout.colours]
+            pixels = drain(previewer.render(options, view)).pixels[..., : layout.colours]
         seconds = time.perf_counter() - started
         candidates.append(Candidate(name, to_display(pixels, shown), _score(pixels, truth, levels, protocol), seconds))
     return candidates

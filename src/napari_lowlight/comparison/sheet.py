@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..arrays.boxes import ceil_div
 from ..arrays.levels import Levels
 
 _SMALLEST_CELL, _GAP = 240, 6
@@ -25,7 +26,7 @@ def contact_sheet(cells: Sequence[tuple[Image.Image, str]], columns: int) -> np.
     text = width // 20
     height = max(picture.height for picture, _ in cells) + 3 * text
     font = ImageFont.load_default(text)
-    sheet = Image.new("RGB", (columns * width, -(-len(cells) // columns) * height), "#202020")
+    sheet = Image.new("RGB", (columns * width, ceil_div(len(cells), columns) * height), "#202020")
     for number, (picture, caption) in enumerate(cells):
         cell = Image.new("RGB", (width - _GAP, height), "#202020")
         ImageDraw.Draw(cell).text((2, text // 3), caption, "white", font, spacing=text // 5)

@@ -1,1 +1,1 @@
-"""Look at the scene once, then restore tiles."""
+"""Tiles, devices, lazy arrays and the preview: one path for every restorer and every interface."""

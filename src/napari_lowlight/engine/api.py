@@ -1,57 +1,38 @@
 """`enhance` and `decompose`."""
 
+import math
+import mmap
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import psutil
 
-from ..arrays.containers import is_pyramid, rewrap, unwrap
-from ..arrays.levels import SURVEYED_PIXELS
+from ..arrays.axes import as_image
+from ..arrays.containers import rewrap, unwrap
 from ..arrays.picture import Picture
+from ..arrays.pyramids import Pyramid, as_pyramid
+from ..errors import LowlightError
+from ..models.store import ModelChoice
+from ..options import Options, with_options
 from ..progress import Job, Listener, drain
+from ..restorers.retinex import Retinex
 from .eager import render_array
-from .plan import make_plan
-from .retinex import Retinex
-from .settings import ModelChoice, Settings
-from .survey import Survey
+from .plan import RenderPlan, make_plan, surveyed_level
+
+_MAPPED_SHARE = 1 / 4  # of the computer's memory; a larger result of a memory map is lazy
 
 
-def enhance(
-    image: Any,
-    model: ModelChoice = "auto",
-    *,
-    exposure: str | float = "auto",
-    strength: float = 1.0,
-    axes: str | None = None,
-    in_range: tuple[float, float] | None = None,
-    shared_gain: bool = True,
-    tile_size: int | None = None,
-    device: str = "auto",
-    progress: Listener = None,
-) -> Any:
-    """Brighten and denoise an image or a stack.
+@with_options
+def enhance(image: Any, model: ModelChoice = "auto", *, progress: Listener = None, **options: Any) -> Any:
+    """Brighten and denoise a photo, or denoise a measurement.
 
     Parameters
     ----------
     image : array, or list of arrays
         Any integer or float array with two or more dimensions, or the levels of a pyramid.
-    model : str, path or Model
-        "auto" takes "photo" for RGB(A) and for single grey images that are 8-bit or floats in [0, 1].
-        It takes "fluorescence" for everything else.
-    exposure : "auto", "keep" or float
-        A float in (0, 1) is the wanted mean brightness.
-    strength : float
-        Blends from the input (0) to the result (1).
-    axes : str, optional
-        Letters as in tifffile, such as "YXS" (S is RGB or RGBA) or "TZCYX". Guessed if not given.
-    in_range : (float, float), optional
-        The values of black and white.
-    shared_gain : bool
-        Give a stack one gain, so that it does not flicker and real fades remain.
-    tile_size : int, optional
-        Smaller tiles need less memory and give the same result.
-    device : str
-        "auto", "cpu", "cuda", "cuda:N" or "mps".
+    {options}
     progress : callable or bool, optional
         Called with each `Progress` event. True draws a bar.
 
@@ -59,7 +40,7 @@ def enhance(
     -------
     array
         Of the input's shape; a dask array if the input is lazy. Photo models keep the dtype and scale.
-        "fluorescence" gives float32 in the input's own units. NaN and alpha stay as they were.
+        "fluorescence" gives float32 in the input's own units. NaN, masks and alpha stay as they were.
 
     Examples
     --------
@@ -69,23 +50,11 @@ def enhance(
     >>> bright.shape, bright.dtype, bool(bright.mean() > 5 * dark.mean())
     ((300, 451, 3), dtype('uint8'), True)
     """
-    settings = Settings(model, exposure, strength, axes, in_range, shared_gain, tile_size, device)
-    return drain(run(image, settings), progress)[0]
+    return _run(image, Options(model=model, **options), progress, layers=False)[0]
 
 
-def decompose(
-    image: Any,
-    model: ModelChoice = "auto",
-    *,
-    exposure: str | float = "auto",
-    strength: float = 1.0,
-    axes: str | None = None,
-    in_range: tuple[float, float] | None = None,
-    shared_gain: bool = True,
-    tile_size: int | None = None,
-    device: str = "auto",
-    progress: Listener = None,
-) -> Retinex:
+@with_options
+def decompose(image: Any, model: ModelChoice = "auto", *, progress: Listener = None, **options: Any) -> Retinex:
     """Split an image into reflectance, illumination, relit illumination and noise.
 
     It takes the parameters of `enhance`, and returns a `Retinex` of float32 arrays.
@@ -98,39 +67,60 @@ def decompose(
     >>> np.allclose(parts.reflectance * parts.illumination + parts.noise, dark, atol=1e-3)
     True
     """
-    settings = Settings(model, exposure, strength, axes, in_range, shared_gain, tile_size, device)
-    return Retinex(*drain(run(image, settings, parts=True), progress))
+    return Retinex(*_run(image, Options(model=model, **options), progress, layers=True))
 
 
-def survey_of(image: Any, settings: Settings) -> Survey:
-    """Survey an image, or the finest level of a pyramid that is quick to read."""
-    levels = list(image) if is_pyramid(image) else [image]
-    axes = unwrap(levels[0], settings.axes)[1].axes
-    for level in levels:
-        array, layout = unwrap(level, axes)
-        if layout.size[0] * layout.size[1] <= SURVEYED_PIXELS:
-            break
-    return Survey(array, replace(settings, axes=axes))
+def _run(image: Any, options: Options, progress: Listener, layers: bool) -> list[Any]:
+    image = as_pyramid(image, options.axes) or as_image(image)
+    plan = make_plan(image, options, layers)
+    if plan.choice and plan.choice.in_doubt and plan.restorer.dtype == np.uint8:
+        message = 'This grey image is taken for a measurement, and only denoised. To brighten it, pass model="photo".'
+        warnings.warn(message, stacklevel=3)
+    return drain(render(plan, image), progress)
 
 
-def run(image: Any, settings: Settings, parts: bool = False) -> Job[list[Any]]:
-    """The job behind every interface. It returns the enhanced image alone, or the four Retinex layers."""
-    if isinstance(image, Picture) and image.dtype.char in "BH" and not parts:
+def render(plan: RenderPlan, image: Any) -> Job[list[Any]]:
+    """The job behind every interface. It returns the result alone, or the four Retinex layers."""
+    if isinstance(image, Pyramid):
+        return _render_pyramid(plan, image)
+    if isinstance(image, Picture) and image.dtype.char in "BH" and not plan.layers:
         image = replace(image, depth=image.dtype)
-    survey = survey_of(image, settings)
-    plan = make_plan(survey, settings, parts)
-    if isinstance(survey.image, np.ndarray) and not is_pyramid(image):
-        results: list[Any] = yield from render_array(plan, np.asarray(survey.image))
-        return [rewrap(result, image) for result in results]
+    array = unwrap(image)[0]
+    if _fits_in_memory(plan, array):
+        results: list[Any] = yield from render_array(plan, array if np.ma.isMaskedArray(array) else np.asarray(array))
+    else:
+        from .lazy import render_lazily  # dask takes a third of a second to import
 
-    from .lazy import lazy_looks, render_lazily  # dask takes a third of a second to import
+        results = render_lazily(plan, array)
+    return [rewrap(result, image) for result in results]
 
-    if not is_pyramid(image):
-        return [rewrap(result, image) for result in render_lazily(plan, survey.image)]
-    looks, rendered = lazy_looks(plan, survey.image), []
-    for level in image:
+
+def _render_pyramid(plan: RenderPlan, levels: Pyramid) -> list[Any]:
+    from .lazy import Level, render_lazily
+
+    surveyed = Level(unwrap(surveyed_level(levels, plan.layout.axes)[0])[0], plan.layout)
+    rendered = []
+    for level in levels:
         array, layout = unwrap(level, plan.layout.axes)
         same_planes = layout.stack_shape == plan.layout.stack_shape
-        results = render_lazily(replace(plan, layout=layout), array, looks if same_planes else None)
+        results = render_lazily(replace(plan, layout=layout), array, surveyed if same_planes else None)
         rendered.append([rewrap(result, level) for result in results])
-    return [list(levels) for levels in zip(*rendered, strict=True)]
+    return [Pyramid(layer) for layer in zip(*rendered, strict=True)]
+
+
+def _fits_in_memory(plan: RenderPlan, array: Any) -> bool:
+    """Whether the array is in memory or mapped into it, and has room for its result."""
+    if not isinstance(array, np.ndarray):
+        return False
+    needed = sum(math.prod(layout.shape) * dtype.itemsize for layout, dtype in plan.outputs)
+    if needed < 2**28:  # not worth asking the system
+        return True
+    memory = psutil.virtual_memory().total
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap):
+        return needed <= _MAPPED_SHARE * memory
+    if needed > memory:
+        raise LowlightError(f"The result needs {needed / 2**30:.0f} GiB of memory; pass a dask or zarr array instead.")
+    return True

@@ -1,12 +1,12 @@
 """Where a network runs, and in what precision."""
 
 import copy
-import ctypes
-import os
-import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache, partial
 from weakref import WeakKeyDictionary
 
 import torch
@@ -15,8 +15,11 @@ from torch import nn
 from ..errors import LowlightError
 from ..models.store import Model
 from ..nets.base import Network
+from ..restorers.base import Backend
 
-_prepared: WeakKeyDictionary[Model, dict[tuple[torch.device, bool], Network]] = WeakKeyDictionary()
+_networks: WeakKeyDictionary[Model, dict[tuple[torch.device, bool], Network]] = WeakKeyDictionary()
+# One tile at a time has all of a device. Two threads on MPS abort the process (pytorch issue 197805).
+_locks: defaultdict[tuple[str, int], AbstractContextManager[bool]] = defaultdict(threading.RLock)
 
 
 @cache
@@ -49,29 +52,42 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
-@cache
-def reuse_freed_memory() -> None:
-    """Have glibc keep up to 384 MiB of freed memory. Otherwise it returns each tile's tensors to the
-    system, and page faults take four tenths of the time. Setting GLIBC_TUNABLES turns this off.
-    """
-    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, mebibytes in ((trim_threshold, 384), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, mebibytes << 20)
+def lock_of(device: torch.device) -> AbstractContextManager[bool]:
+    return _locks[device.type, device.index or 0]
 
 
-def release_freed_memory() -> None:
-    """After a large block. Small results that outlive it would otherwise pin its memory in every thread's heap."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+@contextmanager
+def running_on(model: Model, device_name: str) -> Iterator[Backend]:
+    """Hold a device for one tile."""
+    device = choose_device(device_name)
+    with lock_of(device), _threads_of_a_dask_worker():
+        network = _network_on(model, device)
+        with torch.inference_mode():
+            yield Backend(network, device, partial(mixed_precision, device))
 
 
-def prepared(model: Model, device: torch.device) -> Network:
-    """The model's network on a device, made once and kept for as long as the model lives."""
-    networks = _prepared.setdefault(model, {})
+@contextmanager
+def _threads_of_a_dask_worker() -> Iterator[None]:
+    """A worker starts torch on one thread, and a tile should have all that the worker was given."""
+    before = wanted = torch.get_num_threads()
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):  # not on a worker
+            wanted = distributed.get_worker().state.nthreads
+    if wanted == before:
+        yield
+        return
+    torch.set_num_threads(wanted)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _network_on(model: Model, device: torch.device) -> Network:
+    """Made once, and kept for as long as the model lives."""
+    networks = _networks.setdefault(model, {})
     key = device, has_bfloat16(device)
     if key not in networks:
-        reuse_freed_memory()
         network = copy.deepcopy(model.network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         for layer in network.modules():
             if has_bfloat16(device) and isinstance(layer, nn.Conv2d | nn.Linear):

@@ -1,52 +1,55 @@
-"""Render arrays that are in memory."""
+"""Render arrays that are in memory, and videos from front to back."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..arrays.axes import Index
+from ..arrays.boxes import spans, whole
 from ..progress import Job, Progress
-from .plan import Plan
-from .survey import look_at
-from .tiles import Patch, Renderer
-
-BATCH_PIXELS = 2**18  # small planes go through the network together, up to this many pixels
-_MOST_PLANES = 64
+from .plan import RenderPlan
+from .tiles import Region, Renderer, read_planes, run_key, with_mask
 
 
-def planes_per_batch(plan: Plan) -> int:
-    height, width = plan.layout.size
-    return max(1, min(_MOST_PLANES, BATCH_PIXELS // (height * width)))
+def render_array(plan: RenderPlan, image: np.ndarray) -> Job[list[np.ndarray]]:
+    layout = plan.layout
+    results = [np.empty(output.shape, dtype) for output, dtype in plan.outputs]
+    planes, done = layout.to_planes(image), 0
+    for index, wanted in _runs(plan):
+        loaded = plan.with_neighbours(wanted)
+        renderer = _renderer(plan, planes[run_key(plan, index, loaded)], loaded, wanted, layout.channel(index))
+        targets = [layout.to_planes(result)[run_key(plan, index, wanted)] for result in results]
+        for pixels in renderer.fill(whole(layout.size), targets):
+            done += pixels
+            yield Progress(done, image.size // layout.samples)
+    return [with_mask(result, image, layout.axes.find("S")) for result in results]
 
 
-def render_array(plan: Plan, image: np.ndarray) -> Job[list[np.ndarray]]:
-    results = [np.empty(layout.shape, dtype) for layout, dtype in plan.outputs]
-    targets = [plan.layout.to_planes(result) for result in results]
-    done, total = 0, image.size // plan.layout.samples
-    for pixels in fill_planes(plan, plan.layout.to_planes(image), targets):
-        done += pixels
-        yield Progress(done, total)
-    return results
+def render_in_order(plan: RenderPlan, frames: Any) -> Iterator[np.ndarray]:
+    """For (T, Y, X, S), each frame read once. A decoder is fast only in order, which a dask graph does not promise."""
+    box = whole(plan.layout.size)
+    held, loaded = np.empty((0, *frames.shape[1:]), frames.dtype), slice(0, 0)
+    for index, wanted in _runs(plan):
+        needed = plan.with_neighbours(wanted)
+        held = held[needed.start - loaded.start :]
+        if needed.stop > loaded.stop:
+            fresh = read_planes(plan, frames, index, slice(loaded.stop, needed.stop), box)
+            held = np.concatenate([held, fresh]) if len(held) else fresh
+        loaded = needed
+        yield _renderer(plan, held, loaded, wanted, 0).render(box)[0]
 
 
-def fill_planes(plan: Plan, planes: np.ndarray, targets: list[np.ndarray], first_channel: int = 0) -> Iterator[int]:
-    """Render whole planes (*stack, Y, X, S) into `targets`, and yield pixel counts."""
-    layout, size = plan.layout, planes_per_batch(plan)
-    whole = slice(0, layout.size[0]), slice(0, layout.size[1])
-    by_channel: dict[int, list[Index]] = {}
-    for index in np.ndindex(planes.shape[:-3]):
-        by_channel.setdefault(first_channel + layout.channel(index), []).append(index)
-    for channel, indices in by_channel.items():
-        for start in range(0, len(indices), size):
-            batch = indices[start : start + size]
-            # One plane is a view, so a large one is never copied.
-            where = (*batch[0], None) if len(batch) == 1 else tuple(np.transpose(batch))
-            source = Patch(planes[where])
-            look = look_at(source.__getitem__, layout, plan.levels[channel], plan.model.linear)
-            renderer = Renderer(plan, look, channel)
-            if len(batch) == 1:
-                yield from renderer.fill(source, whole, [Patch(target[where]) for target in targets])
-                continue
-            for target, result in zip(targets, renderer.render(source, whole), strict=True):
-                target[where] = result
-            yield len(batch) * layout.size[0] * layout.size[1]
+def _runs(plan: RenderPlan) -> Iterator[tuple[Index, slice]]:
+    """Groups of consecutive planes that cover the stack."""
+    shape, axis = plan.layout.stack_shape, plan.run_axis
+    length = 1 if axis is None else shape[axis]
+    for index in np.ndindex(*(1 if at == axis else n for at, n in enumerate(shape))):
+        for planes in spans(slice(0, length), plan.restorer.planes_per_tile(plan.layout.size)):
+            yield index, planes
+
+
+def _renderer(plan: RenderPlan, pixels: np.ndarray, loaded: slice, wanted: slice, channel: int) -> Renderer:
+    size = plan.layout.size
+    source = Region(pixels, whole(size), slice(wanted.start - loaded.start, wanted.stop - loaded.start))
+    return Renderer(plan, source, plan.restorer.prepare(source.__getitem__, size, channel))

@@ -1,164 +1,211 @@
-"""Render arrays that are not in memory, as dask graphs with the same pixels as the eager path."""
+"""Render arrays that are not in memory, as dask graphs with the same pixels as the eager path.
+
+Each block of the result is one plane, so viewing a plane computes no other. Blocks share the tasks that load their
+pixels, so a whole run loads each piece once.
+"""
 
 import math
 import sys
-import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
+from bisect import bisect_right
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
-import torch
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
 
-from ..arrays.axes import Box
-from .device import release_freed_memory
-from .eager import fill_planes
-from .look import PART, Look, finish, sum_part
-from .plan import Plan
-from .tiles import Patch, Renderer, with_context
+from ..arrays.axes import Index, Layout, read_part
+from ..arrays.boxes import Box, round_up, spans, whole
+from ..arrays.containers import as_dask
+from .on_demand import Key, OnDemand
+from .plan import RenderPlan
+from .tiles import Region, Renderer, position, prepare_plane, run_key
 
 WHOLE_PLANE_PIXELS = 2**24  # a larger plane is cut into blocks
 _BLOCK = 2048
-_torch_is_busy = threading.Lock()
+_PIECE_BYTES = 2**28  # chunks that are deeper than this are read more than once
 
 
-def render_lazily(plan: Plan, image: Any, looks: da.Array | None = None) -> list[da.Array]:
-    """`looks` come from another level of the same pyramid."""
-    height, width = plan.layout.size
-    whole = height * width <= WHOLE_PLANE_PIXELS
-    widths = [layout.samples for layout, _ in plan.outputs]
-    dtype = plan.outputs[0][1]
-    if whole and looks is None:
-        planes = _chunked(plan, image, plan.layout.size)
-        work = [_render_planes, planes, _sent_once(plan)]
-    else:
-        block = plan.layout.size if whole else tuple(-(-_BLOCK // step) * step for step in plan.step)
-        layout = plan.layout
-        chunks = (*(1,) * len(layout.stack_shape), *block, -1)
-        planes = da.broadcast_to(0, (*layout.stack_shape, *layout.size, layout.samples), chunks)  # only a grid
-        # Each block reads its own halo. With dask's overlap, the whole plane would pile up waiting for its look.
-        if loaded := isinstance(image, da.Array) and not _cheap_to_reread(image):
-            source = _chunked(plan, image, layout.size)
+class Level(NamedTuple):
+    """An array of a pyramid."""
+
+    array: Any
+    layout: Layout
+
+
+def render_lazily(plan: RenderPlan, image: Any, surveyed: Level | None = None) -> list[da.Array]:
+    """All levels of a pyramid are prepared on the `surveyed` one, so that they look alike."""
+    joined = _Graph(plan, image, surveyed).array()
+    widths = [output.samples for output, _ in plan.outputs]
+    if len(widths) == 1:
+        return [plan.layout.from_planes(joined)]
+    return [
+        plan.layout.from_planes(joined[..., end - n : end]) for end, n in zip(accumulate(widths), widths, strict=True)
+    ]
+
+
+class _Opaque:
+    """Keeps dask from looking into a value, and from merging the graph of an array in it with ours."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Graph:
+    """Three kinds of task: read a piece with as many planes as a chunk has, prepare a plane, and render a block."""
+
+    def __init__(self, plan: RenderPlan, image: Any, surveyed: Level | None) -> None:
+        layout, token = plan.layout, uuid.uuid4().hex
+        self._plan = plan
+        self._names = {kind: f"lowlight-{kind}-{token}" for kind in ("shared", "read", "prepare", "render")}
+        self._plan_key, self._image_key, self._level_key = ((self._names["shared"], n) for n in range(3))
+        step = layout.size
+        if math.prod(step) > WHOLE_PLANE_PIXELS:
+            step = round_up(_BLOCK, plan.step[0]), round_up(_BLOCK, plan.step[1])
+        self._rows, self._columns = (spans(side, n) for side, n in zip(whole(layout.size), step, strict=True))
+        self._in_blocks = len(self._rows) * len(self._columns) > 1
+        depths = _piece_depths(image, layout, math.prod(step))
+        self._starts = [[0, *accumulate(sizes)] for sizes in depths]
+        # If blocks of a large plane shared its chunks, all would wait in memory until the plane had been prepared.
+        self._reads_blocks = self._in_blocks and not _is_costly_to_reread(image)
+        self._surveyed = surveyed or (Level(image, layout) if self._reads_blocks else None)
+        self._source = image
+        if not self._reads_blocks:
+            sizes = iter(depths)
+            self._source = layout.to_planes(
+                as_dask(image, tuple(-1 if a in "YXS" else next(sizes) for a in layout.axes))
+            )
+            self._names["read"] = self._source.name
+
+    def array(self) -> da.Array:
+        """The results side by side, as (*stack, Y, X, samples of all)."""
+        plan, names, stack = self._plan, self._names, self._plan.layout.stack_shape
+        blocks = len(self._rows), len(self._columns), 1
+        # As a node of the graph, a plan and its model travel once to each worker, not with every task.
+        values = {
+            self._plan_key: plan,
+            self._image_key: _Opaque(self._source),
+            self._level_key: _Opaque(self._surveyed),
+        }
+        layers: dict[str, Any] = {names["shared"]: {key: DataNode(key, value) for key, value in values.items()}}
+        dependencies = {names["shared"]: set[str]()}
+        if self._reads_blocks:
+            layers[names["read"]] = OnDemand(
+                names["read"], (*(len(at) - 1 for at in self._starts), *blocks), self._read
+            )
+            dependencies[names["read"]] = {names["shared"]}
         else:
-            source = _sent_once(_Reread(image) if isinstance(image, da.Array) else image)
-        looks = lazy_looks(plan, image) if looks is None else looks
-        work = [partial(_render_block, planes.chunks[-3:-1], loaded), planes, source, looks, _sent_once(plan)]
-    joined = da.map_blocks(
-        *work,
-        chunks=(*planes.chunks[:-1], (sum(widths),)),
-        meta=np.empty((0,) * planes.ndim, dtype),
-        name=f"lowlight-{uuid.uuid4().hex}",
-    )
-    ends = np.cumsum(widths).tolist()
-    return [plan.layout.from_planes(joined[..., end - n : end]) for end, n in zip(ends, widths, strict=True)]
+            layers |= self._source.dask.layers
+            dependencies |= self._source.dask.dependencies
+        layers[names["prepare"]] = OnDemand(names["prepare"], stack if self._prepares_apart else (0,), self._prepare)
+        layers[names["render"]] = OnDemand(names["render"], (*stack, *blocks), self._render)
+        dependencies[names["prepare"]] = {names["shared"], names["read"]}
+        dependencies[names["render"]] = {names["shared"], names["read"], names["prepare"]}
+        sides = (tuple(at.stop - at.start for at in side) for side in (self._rows, self._columns))
+        chunks = (*((1,) * n for n in stack), *sides, (sum(output.samples for output, _ in plan.outputs),))
+        meta = np.empty((0,) * len(chunks), plan.outputs[0][1])
+        return da.Array(HighLevelGraph(layers, dependencies), names["render"], chunks, meta=meta)
+
+    @property
+    def _prepares_apart(self) -> bool:
+        return self._in_blocks or self._surveyed is not None
+
+    def _read(self, key: Key) -> Task:
+        _, *piece, row, column, _ = key
+        stack = [slice(*starts[at : at + 2]) for starts, at in zip(self._starts, piece, strict=True)]
+        layout, box = self._plan.layout, self._plan.with_halo((self._rows[row], self._columns[column]))
+        return Task(key, _read_piece, TaskRef(self._image_key), layout, layout.key(stack, box))
+
+    def _prepare(self, key: Key) -> Task:
+        if self._surveyed is None:
+            return Task(key, _prepare_loaded, TaskRef(self._plan_key), self._region(key[1:], 0, 0), key[1:])
+        return Task(key, _prepare_level, TaskRef(self._plan_key), TaskRef(self._level_key), key[1:])
+
+    def _render(self, key: Key) -> Task:
+        index, (row, column) = key[1:-3], key[-3:-1]
+        prepared = [TaskRef((self._names["prepare"], *index))] if self._prepares_apart else []
+        box = self._rows[row], self._columns[column]
+        return Task(
+            key, _render_block, TaskRef(self._plan_key), self._region(index, row, column), index, box, *prepared
+        )
+
+    def _region(self, index: Index, row: int, column: int) -> Task:
+        """Joins the pieces that hold one block of one plane, and its neighbours."""
+        plan, axis, at = self._plan, self._plan.run_axis, position(self._plan, index)
+        box, block = whole(plan.layout.size), (0, 0)
+        if self._reads_blocks:
+            box, block = plan.with_halo((self._rows[row], self._columns[column])), (row, column)
+        piece = [bisect_right(starts, n) - 1 for starts, n in zip(self._starts, index, strict=True)]
+        inner = tuple(n - starts[p] for starts, n, p in zip(self._starts, index, piece, strict=True))
+        needed, starts = plan.with_neighbours(slice(at, at + 1)), [0, 1] if axis is None else self._starts[axis]
+        pieces, keys = [], []
+        for along in range(bisect_right(starts, needed.start) - 1, bisect_right(starts, needed.stop - 1)):
+            if axis is not None:
+                piece[axis] = along
+            pieces.append(TaskRef((self._names["read"], *piece, *block, 0)))
+            keys.append(run_key(plan, inner, slice(max(needed.start - starts[along], 0), needed.stop - starts[along])))
+        return Task(None, _joined, List(*pieces), _Opaque((keys, box, at - needed.start)))
 
 
-def lazy_looks(plan: Plan, image: Any) -> da.Array:
-    """One look for each plane, in blocks of shape (1, ..., 1) that each hold an object."""
-    parts = _chunked(plan, _Reread(image) if _cheap_to_reread(image) else image, PART)
-    meta = np.empty((0,) * parts.ndim, object)
-    ones = tuple((1,) * count for count in parts.numblocks)
-    sums = da.map_blocks(_sum_block, parts, _sent_once(plan), chunks=ones, meta=meta, name=f"sums-{uuid.uuid4().hex}")
-    gathered = sums.rechunk({parts.ndim - 3: -1, parts.ndim - 2: -1})
-    chunks = (*ones[:-3], (1,), (1,), (1,))
-    return da.map_blocks(partial(_finish_block, plan.model.linear), gathered, chunks=chunks, meta=meta)
+def _piece_depths(image: Any, layout: Layout, pixels: int) -> list[tuple[int, ...]]:
+    """The chunks of each axis of the stack: the array's own, as far as memory allows."""
+    own = getattr(image, "chunks", None) or (1,) * len(layout.shape)
+    chunks = da.core.normalize_chunks(own, layout.shape)
+    depths = [sizes for letter, sizes in zip(layout.axes, chunks, strict=True) if letter not in "YXS"]
+    planes = max(1, _PIECE_BYTES // (pixels * layout.samples * image.dtype.itemsize))
+    for axis in reversed(range(len(depths))):
+        if max(depths[axis]) > planes:
+            (depths[axis],) = da.core.normalize_chunks((planes,), (sum(depths[axis]),))
+        planes //= max(depths[axis])
+    return depths
 
 
-def _sent_once(value: object) -> Any:
-    """As a node of the graph, a plan and its model travel once to each worker, not with every task."""
-    return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
+def _is_costly_to_reread(image: Any) -> bool:
+    if not isinstance(image, da.Array):
+        return False
+    distributed = sys.modules.get("distributed")
+    return math.prod(image.chunksize) > 4 * WHOLE_PLANE_PIXELS or bool(distributed and distributed.futures_of(image))
 
 
-class _Reread:
-    """Hides a dask array's graph. If looks and tiles shared chunks, a whole plane would wait in memory for its look."""
+def _read_piece(image: _Opaque, layout: Layout, key: Key) -> np.ndarray:
+    return layout.to_planes(read_part(_inside_a_task(image.value), key))
+
+
+def _inside_a_task(array: Any) -> Any:
+    return _Synchronous(array) if isinstance(array, da.Array) else array
+
+
+class _Synchronous:
+    """A task that waited for other tasks could starve the scheduler."""
 
     def __init__(self, array: da.Array) -> None:
-        self._array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
+        self._array = array
 
-    def __getitem__(self, key: Any) -> np.ndarray:
+    def __getitem__(self, key: Key) -> np.ndarray:
         return self._array[key].compute(scheduler="synchronous")
 
 
-def _cheap_to_reread(image: Any) -> bool:
-    if not isinstance(image, da.Array) or math.prod(image.chunksize) > 4 * WHOLE_PLANE_PIXELS:
-        return False
-    distributed = sys.modules.get("distributed")
-    return not (distributed and distributed.futures_of(image))  # persisted chunks are in memory anyway
+def _joined(pieces: list[np.ndarray], where: _Opaque) -> Region:
+    keys, box, wanted = where.value
+    parts = [piece[key] for piece, key in zip(pieces, keys, strict=True)]
+    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
+    return Region(join(parts) if len(parts) > 1 else parts[0], box, slice(wanted, wanted + 1))
 
 
-def _chunked(plan: Plan, image: Any, block: tuple[int, ...]) -> da.Array:
-    """The image as (*stack, Y, X, S), in blocks of one plane, so that viewing a plane computes no other."""
-    sides = {"Y": block[0], "X": block[1], "S": -1}
-    chunks = tuple(sides.get(letter, 1) for letter in plan.layout.axes)
-    if isinstance(image, da.Array):
-        return plan.layout.to_planes(image.rechunk(chunks))
-    meta = np.empty((0,) * len(chunks), image.dtype)
-    return plan.layout.to_planes(da.from_array(image, chunks, name=False, meta=meta))
+def _prepare_loaded(plan: RenderPlan, source: Region, index: Index) -> Any:
+    return plan.restorer.prepare(source.__getitem__, plan.layout.size, plan.layout.channel(index))
 
 
-def _render_planes(planes: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
-    targets = [np.empty((*planes.shape[:-1], layout.samples), dtype) for layout, dtype in plan.outputs]
-    with _fair_share_of_cores():
-        for _ in fill_planes(plan, np.asarray(planes), targets, plan.layout.channel(block_id)):
-            pass
-    return np.concatenate(targets, -1, dtype=targets[0].dtype)
+def _prepare_level(plan: RenderPlan, level: _Opaque, index: Index) -> Any:
+    array, layout = level.value
+    return prepare_plane(plan, _inside_a_task(array), layout, index)
 
 
-def _render_block(
-    chunks: Any,
-    loaded: bool,
-    _grid: np.ndarray,
-    image: Any,
-    look: np.ndarray,
-    plan: Plan,
-    block_id: tuple[int, ...] = (),
-) -> np.ndarray:
-    """`image` is this block's plane as (1, ..., Y, X, S) if it is `loaded`, and otherwise the whole lazy array."""
-    starts = [sum(sizes[:at]) for sizes, at in zip(chunks, block_id[-3:-1], strict=True)]
-    rows, columns = (
-        slice(start, start + sizes[at]) for start, sizes, at in zip(starts, chunks, block_id[-3:-1], strict=True)
-    )
-    context = with_context(plan, (rows, columns))
-    pixels = image[(*(0,) * (image.ndim - 3), *context)] if loaded else plan.layout.read(image, block_id[:-3], context)
-    source = Patch(pixels[None], context[0].start, context[1].start)
-    with _fair_share_of_cores():
-        results = Renderer(plan, look.item(), plan.layout.channel(block_id)).render(source, (rows, columns))
-        release_freed_memory()
-    joined = np.concatenate(results, -1, dtype=results[0].dtype)
-    return joined.reshape(*(1,) * len(block_id[:-3]), *joined.shape[1:])
-
-
-def _sum_block(pixels: np.ndarray, plan: Plan, block_id: tuple[int, ...] = ()) -> np.ndarray:
-    top, left = block_id[-3] * PART[0], block_id[-2] * PART[1]
-    box: Box = slice(top, top + pixels.shape[-3]), slice(left, left + pixels.shape[-2])
-    part = np.asarray(pixels).reshape(1, *pixels.shape[-3:])[..., : plan.layout.colours]
-    levels = plan.levels[plan.layout.channel(block_id)]
-    with _fair_share_of_cores():
-        sums = sum_part(part, box, plan.layout.size, levels, plan.model.linear)
-        release_freed_memory()
-    return _boxed(sums, pixels.ndim)
-
-
-def _finish_block(linear: bool, sums: np.ndarray) -> np.ndarray:
-    look: Look = finish(sums.flat, linear)
-    return _boxed(look, sums.ndim)
-
-
-def _boxed(value: object, dimensions: int) -> np.ndarray:
-    box = np.empty((1,) * dimensions, object)
-    box[(0,) * dimensions] = value
-    return box
-
-
-@contextmanager
-def _fair_share_of_cores() -> Iterator[None]:
-    """One task at a time uses torch, with all of this process's cores; the others read and write."""
-    with _torch_is_busy:
-        if distributed := sys.modules.get("distributed"):
-            with suppress(ValueError):  # not on a worker
-                torch.set_num_threads(distributed.get_worker().state.nthreads)
-        yield
+def _render_block(plan: RenderPlan, source: Region, index: Index, box: Box, *prepared: Any) -> np.ndarray:
+    """A block that is a whole plane is prepared here."""
+    results = Renderer(plan, source, *(prepared or [_prepare_loaded(plan, source, index)])).render(box)
+    join = np.ma.concatenate if np.ma.isMaskedArray(results[0]) else np.concatenate
+    joined = join(results, -1) if len(results) > 1 else results[0]
+    return joined.reshape(*(1,) * len(index), *joined.shape[1:])

@@ -1,116 +1,101 @@
-"""Everything global about a job, decided once. A plan holds no pixels, so it travels to a cluster."""
+"""Everything about a job that is decided once. A plan holds no pixels, so it travels to a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..arrays.axes import Layout
-from ..arrays.levels import Levels
-from ..errors import LowlightError
-from ..models.store import Model
-from ..nets.base import FLOOR, lift_to, mean_of
+from ..arrays.boxes import Box, Size, equal_parts, round_up
+from ..arrays.containers import unwrap
+from ..arrays.levels import SURVEYED_PIXELS
+from ..arrays.picture import Picture
+from ..arrays.pyramids import is_pyramid
+from ..models.auto import Choice, choose_model
+from ..models.store import Model, load_model
+from ..options import Options
+from ..restorers.base import Restorer
 from .device import choose_device
-from .look import Look
-from .settings import Settings
-from .survey import Survey
-from .tone import FLUX_HALO
-
-_BRIGHTEST_IN_A_STACK = 0.8
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`parts` asks for the four Retinex layers in place of the enhanced image."""
-
+class RenderPlan:
     model: Model
-    layout: Layout
-    dtype: np.dtype
-    levels: list[Levels]
-    exposure: str | float
-    gain: float | None  # shared by a stack
-    strength: float
-    tile_size: int
-    device: str
-    parts: bool
+    choice: Choice | None  # if it was left to "auto"
+    restorer: Restorer
+    layout: Layout  # of the array to render, which may be any level of a pyramid
+    layers: bool = False  # the four Retinex layers in place of the result
 
     @property
-    def halo(self) -> int:
-        network = self.model.network
-        return round_up(network.halo + FLUX_HALO * self.model.linear, network.align)
+    def options(self) -> Options:
+        return self.restorer.options
 
     @property
-    def step(self) -> tuple[int, int]:
+    def tile_size(self) -> int:
+        return self.options.tile_size or self.restorer.tile_size
+
+    @property
+    def step(self) -> Size:
         """Equal tiles that cover a plane."""
-        align = self.model.network.align
-        height, width = (round_up(-(-n // -(-n // self.tile_size)), align) for n in self.layout.size)
+        height, width = (round_up(equal_parts(n, self.tile_size), self.restorer.align) for n in self.layout.size)
         return height, width
 
     @property
     def outputs(self) -> list[tuple[Layout, np.dtype]]:
-        floats = np.dtype(np.float32)
-        if not self.parts:
-            return [(self.layout, floats if self.model.linear else self.dtype)]
-        colour = self.layout.with_samples(self.layout.colours)
-        light = self.layout.with_samples(min(self.layout.colours, self.model.network.light_channels))
-        return [(colour, floats), (light, floats), (light, floats), (colour, floats)]
+        return [(self.layout.with_samples(samples), dtype) for samples, dtype in self.restorer.outputs(self.layers)]
 
-    def exposure_for(self, look: Look) -> Tensor:
-        """The wanted mean of each plane."""
-        own = mean_of(look.thumbnail)
-        if self.gain is not None:
-            return ((own + FLOOR) * self.gain - FLOOR).clamp(
-                torch.zeros_like(own), own.clamp(min=_BRIGHTEST_IN_A_STACK)
-            )
-        return _own_exposure(self.model, look, self.exposure)
+    @property
+    def run_axis(self) -> int | None:
+        """The axis of the stack along which a tile holds several planes."""
+        letters, lengths = self.layout.stack_axes, self.layout.stack_shape
+        if self.restorer.neighbour_axis:
+            return letters.index(self.restorer.neighbour_axis)
+        return max((at for at, letter in enumerate(letters) if letter != "C"), key=lengths.__getitem__, default=None)
 
-
-def make_plan(survey: Survey, settings: Settings, parts: bool = False) -> Plan:
-    check(survey, settings)
-    model = survey.model
-    exposure = "keep" if model.linear else settings.exposure
-    shared = settings.shared_gain and survey.layout.count > 1 and exposure != "keep"
-    return Plan(
-        model=model,
-        layout=survey.layout,
-        dtype=survey.image.dtype,
-        levels=survey.levels,
-        exposure=exposure,
-        gain=shared_gain(model, survey.sample(), exposure) if shared else None,
-        strength=float(settings.strength),
-        tile_size=int(settings.tile_size or model.network.tile),
-        device=settings.device,
-        parts=parts,
-    )
-
-
-def check(survey: Survey, settings: Settings) -> None:
-    """Raise if these settings cannot be used on this image, without reading it."""
-    choose_device(settings.device)
-    if survey.model.linear and not isinstance(settings.exposure, str):
-        raise LowlightError(
-            f"The model {survey.model.card.name!r} keeps measured intensities, so it takes no exposure; "
-            "choose the model 'photo' to brighten the pixels."
+    def with_halo(self, box: Box) -> Box:
+        """The pixels that rendering `box` needs."""
+        align, halo = self.restorer.align, round_up(self.restorer.halo, self.restorer.align)
+        rows, columns = (
+            slice(max(at.start // align * align - halo, 0), min(round_up(at.stop, align) + halo, n))
+            for at, n in zip(box, self.layout.size, strict=True)
         )
+        return rows, columns
+
+    def with_neighbours(self, planes: slice) -> slice:
+        """The planes along `run_axis` that rendering `planes` needs."""
+        length = 1 if self.run_axis is None else self.layout.stack_shape[self.run_axis]
+        return slice(max(planes.start - self.restorer.reach, 0), min(planes.stop + self.restorer.reach, length))
+
+    def adjusted(self, options: Options) -> "RenderPlan":
+        """The same, with another exposure, strength, tile size or device."""
+        choose_device(options.device)
+        return replace(self, restorer=self.restorer.adjusted(options))
+
+    def describe(self) -> str:
+        """The model and why, in a sentence."""
+        along = f" Neighbours along {axis} help." if (axis := self.restorer.neighbour_axis) else ""
+        kept = " Intensities are kept; contrast limits do the brightening." if self.model.linear else ""
+        return f"Model {self.choice or self.model.name}.{along}{kept}"
 
 
-def shared_gain(model: Model, look: Look, exposure: str | float) -> float:
-    """The gain that suits the brighter planes, so that fades stay fades and few planes are overexposed."""
-    own = mean_of(look.thumbnail).flatten()
-    filled = ~look.constant
-    if not filled.any():
-        return 1.0
-    brighter = filled & (own >= own[filled].quantile(0.75, interpolation="lower"))
-    return float(lift_to(look.thumbnail, _own_exposure(model, look, exposure)).flatten()[brighter].quantile(0.5))
+def surveyed_level(image: Any, axes: str | None) -> tuple[Any, Layout]:
+    """An image itself, or the finest level of a pyramid that is quick to read."""
+    levels = list(image) if is_pyramid(image) else [image]
+    axes = unwrap(levels[0], axes)[1].axes
+    for level in levels:
+        layout = unwrap(level, axes)[1]
+        if layout.size[0] * layout.size[1] <= SURVEYED_PIXELS:
+            break
+    return level, layout
 
 
-def _own_exposure(model: Model, look: Look, exposure: str | float) -> Tensor:
-    if exposure == "auto":
-        return model.meter(look.thumbnail, look.grain)
-    own = mean_of(look.thumbnail)
-    return own if exposure == "keep" else torch.full_like(own, float(exposure))
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+def make_plan(image: Any, options: Options, layers: bool = False) -> RenderPlan:
+    """It raises if the options cannot be used on this image."""
+    choose_device(options.device)
+    level, layout = surveyed_level(image, options.axes)
+    array = unwrap(level)[0]
+    is_auto = isinstance(options.model, str) and options.model == "auto"
+    choice = choose_model(level if isinstance(level, Picture) else array, layout) if is_auto else None
+    model = load_model(choice.model if choice else options.model)
+    restorer = model.restorer(model, array, layout, options)
+    return RenderPlan(model, choice, restorer, layout, layers)

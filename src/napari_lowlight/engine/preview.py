@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
-from ..arrays.axes import Box, Index, Layout
-from ..arrays.containers import is_pyramid, unwrap
-from ..arrays.levels import SURVEYED_PIXELS, Levels, surveyed_parts
+from ..arrays.axes import Index, Layout
+from ..arrays.boxes import Box, ceil_div, extent
+from ..arrays.containers import unwrap
+from ..arrays.levels import SURVEYED_PIXELS, Levels
+from ..arrays.pyramids import is_pyramid
 from ..models.store import load_model
+from ..options import Options
 from ..progress import Job, Progress
-from .api import survey_of
-from .plan import check, make_plan
-from .settings import Settings
-from .survey import Survey
-from .tiles import Memo, Patch, Renderer, extent, with_context
+from .plan import RenderPlan, make_plan, surveyed_level
+from .tiles import Memos, Region, Renderer, empty_results, prepare_plane
 
 QUICK_PIXELS = 2**19
+_REMEMBERED_PLANES = 256
 
 
 @dataclass(frozen=True)
@@ -45,77 +47,75 @@ class Draft(Progress):
 
 class Previewer:
     def __init__(self, image: Any) -> None:
-        self.image = image
-        self._survey_key: Any = None
-        self._memo_key: Any = None
-        self._memo: Memo = {}
-        self._limits: Levels | None = None
+        self._image = image
+        self._plan_key: object = None
 
-    def prepare(self, settings: Settings) -> Survey:
-        """Raises whatever a full run would raise about these settings."""
-        model = None if settings.model == "auto" else load_model(settings.model)  # its file may have been retrained
-        if (key := (model, settings.axes, settings.in_range)) != self._survey_key:
-            self._survey: Survey = survey_of(self.image, settings)
-            self._survey_key, self._memo_key, self._limits = key, None, None
-        check(self._survey, settings)
-        return self._survey
+    def plan(self, options: Options) -> RenderPlan:
+        """Raises whatever a full run would raise about these options."""
+        model = None if options.model == "auto" else load_model(options.model)  # its file may have been retrained
+        key = model, options.axes, options.in_range, options.neighbours, options.shared_gain
+        if key != self._plan_key:
+            self._plan, self._plan_key = make_plan(self._image, options), key
+            self._limits: Levels | None = None
+            self._prepared: LRUCache[object, Any] = LRUCache(_REMEMBERED_PLANES)
+            self._memo_key: object = None
+            self._memos: Memos = {}
+        return self._plan.adjusted(options)
 
-    def limits(self, settings: Settings) -> Levels:
-        survey = self.prepare(settings)
-        self._limits = self._limits or display_levels(survey)
+    def limits(self, options: Options) -> Levels:
+        plan = self.plan(options)
+        self._limits = self._limits or display_limits(plan, self._image)
         return self._limits
 
-    def refine(self, settings: Settings, view: View) -> Job[Rendering]:
+    def refine(self, options: Options, view: View) -> Job[Rendering]:
         """A large view first gets a draft from a fraction of its pixels, and then the exact result."""
         area = math.prod(extent(view.box))
         if area > 2 * QUICK_PIXELS:
-            draft = yield from self.render(settings, view, math.ceil((area / QUICK_PIXELS) ** 0.5))
+            draft = yield from self.render(options, view, math.ceil((area / QUICK_PIXELS) ** 0.5))
             if area > SURVEYED_PIXELS:
                 return draft
             yield Draft(0, 1, rendering=draft)
-        return (yield from self.render(settings, view))
+        return (yield from self.render(options, view))
 
-    def render(self, settings: Settings, view: View, step: int = 1) -> Job[Rendering]:
-        survey = self.prepare(settings)
-        image, layout = unwrap(self.image[view.level] if is_pyramid(self.image) else self.image, survey.layout.axes)
-        if layout.stack_shape == survey.layout.stack_shape:
-            look = survey.look(view.index)
-        else:  # a pyramid that also shrinks in Z has other planes at each level
-            own = Survey(image, replace(settings, model=survey.model, axes=layout.axes))
-            own.levels = survey.levels
-            look = own.look(view.index)
-        shape = tuple(-(-n // step) if a in "YX" else n for a, n in zip(layout.axes, layout.shape, strict=True))
-        plan = replace(make_plan(survey, settings), layout=Layout(layout.axes, shape))
-        rows, columns = (slice(at.start // step, -(-at.stop // step)) for at in view.box)
-        context = with_context(plan, (rows, columns))
-        wanted = tuple(slice(at.start * step, at.stop * step, step) for at in context)
-        source = Patch(layout.read(image, view.index, (wanted[0], wanted[1]))[None], context[0].start, context[1].start)
-        area, memo = math.prod(extent((rows, columns))), None
+    def render(self, options: Options, view: View, step: int = 1) -> Job[Rendering]:
+        plan = self.plan(options)
+        image, layout = unwrap(self._image[view.level] if is_pyramid(self._image) else self._image, plan.layout.axes)
+        prepared = self._prepare(plan, image, layout, view)
+        sparse = _EveryNth(image, layout, step)
+        plan = replace(plan, layout=Layout(layout.axes, sparse.shape))
+        rows, columns = (slice(at.start // step, ceil_div(at.stop, step)) for at in view.box)
+        area, memos = math.prod(extent((rows, columns))), None
         if area <= 2 * QUICK_PIXELS:
-            if self._memo_key != (key := (view, step, settings.device, settings.tile_size)):
-                self._memo_key, self._memo = key, {}
-            memo = self._memo
-        renderer = Renderer(plan, look, layout.channel(view.index), memo)
-        targets, done = renderer.allocate((rows, columns)), 0
-        for pixels in renderer.fill(source, (rows, columns), targets, (plan.tile_size, plan.tile_size)):
+            if self._memo_key != (key := (view, step, options.device, options.tile_size)):
+                self._memo_key, self._memos = key, {}
+            memos = self._memos
+        renderer = Renderer(plan, Region.read(plan, sparse, view.index, (rows, columns)), prepared, memos)
+        targets, done = empty_results(plan, (1, *extent((rows, columns)))), 0
+        for pixels in renderer.fill((rows, columns), targets, (plan.tile_size, plan.tile_size)):
             done += pixels
             yield Progress(done, area)
-        return Rendering(targets[0].pixels[0], (rows.start * step, columns.start * step), step)
+        return Rendering(targets[0][0], (rows.start * step, columns.start * step), step)
+
+    def _prepare(self, plan: RenderPlan, image: Any, layout: Layout, view: View) -> Any:
+        if layout.stack_shape == plan.layout.stack_shape:  # a pyramid that also shrinks in Z has other planes
+            image, layout = unwrap(surveyed_level(self._image, layout.axes)[0], layout.axes)
+        if (key := (layout, view.index)) not in self._prepared:
+            self._prepared[key] = prepare_plane(plan, image, layout, view.index)
+        return self._prepared[key]
 
 
-def display_levels(survey: Survey) -> Levels:
-    """Contrast limits for a result. For measured data, these do the brightening."""
-    if not survey.model.linear:
-        return survey.levels[0]
-    ranges = []
-    for channel in range(survey.layout.length("C")):
-        for part in surveyed_parts(survey.image, survey.layout, channel):
-            # Means of 3 x 3 pixels are about as clean as the result will be.
-            step = max(1, round(part.size**0.5 / 256))
-            windows = np.lib.stride_tricks.sliding_window_view(part[..., 0], np.minimum(part.shape[:2], 3))
-            values = windows[::step, ::step].mean((2, 3))
-            values = values[np.isfinite(values)]
-            if values.size and np.ptp(values) > 0:
-                ranges.append(np.percentile(values, [0.1, 99.9]))
-    black, white = (float(np.min(ranges)), float(np.max(ranges))) if ranges else (0, 0)
-    return Levels(black, white) if black < white else survey.levels[0]
+def display_limits(plan: RenderPlan, image: Any) -> Levels:
+    return plan.restorer.display_limits(unwrap(surveyed_level(image, plan.layout.axes)[0])[0])
+
+
+class _EveryNth:
+    """An array with only every `step`-th row and column, read on demand."""
+
+    def __init__(self, array: Any, layout: Layout, step: int) -> None:
+        self._array = array
+        self._steps = [step if letter in "YX" else 1 for letter in layout.axes]
+        self.shape = tuple(ceil_div(n, step) for n, step in zip(layout.shape, self._steps, strict=True))
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        pairs = zip(key, self._steps, strict=True)
+        return self._array[tuple(at if n == 1 else slice(at.start * n, at.stop * n, n) for at, n in pairs)]

@@ -1,207 +1,124 @@
-"""Render any region of a plane, tile by tile, with the same pixels as the whole."""
+"""Render any region of some planes, tile by tile, with the same pixels as the whole."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
-from ..arrays.axes import Box, grid
+from ..arrays.axes import Index, Layout
+from ..arrays.boxes import Box, Size, ceil_div, extent, grid, round_up, within
 from ..errors import LowlightError
-from ..nets.base import Place, Region, lift_to, mean_of
-from .device import choose_device, is_out_of_memory, mixed_precision, prepared
-from .look import Look, bounded, to_unit
-from .plan import Plan, round_up
-from .tone import restore_flux, roll_off
+from ..nets.base import Place
+from ..restorers.base import Tile
+from .device import is_out_of_memory, running_on
+from .plan import RenderPlan
 
-Memo = dict[tuple[int, ...], list[Tensor]]
-_TRAINED_PEAKS = (0.1, 1.0)  # a linear model knows planes whose thumbnails peak in this range
-_TINY = 1e-6
+Memos = dict[tuple[int, ...], dict[str, Any]]  # by tile
 
 
 @dataclass(frozen=True)
-class Patch:
-    """Pixels (N, Y, X, S) whose first row and column lie at `top` and `left` of their planes."""
+class Region:
+    """Pixels (N, Y, X, S) that lie at `box` in consecutive planes. Those outside `wanted` are neighbours."""
 
     pixels: np.ndarray
-    top: int = 0
-    left: int = 0
+    box: Box
+    wanted: slice
+
+    @classmethod
+    def read(cls, plan: RenderPlan, image: Any, index: Index, box: Box) -> "Region":
+        """Load what rendering `box` of one plane needs, and no more."""
+        box, at = plan.with_halo(box), position(plan, index)
+        planes = plan.with_neighbours(slice(at, at + 1))
+        pixels = read_planes(plan, image, index, planes, box)
+        return cls(pixels, box, slice(at - planes.start, at + 1 - planes.start))
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        rows, columns = shifted(box, self.top, self.left)
-        return self.pixels[:, rows, columns]
+        """Part of the wanted planes."""
+        return self.pixels[(self.wanted, *within(box, self.box))]
 
 
-def shifted(box: Box, top: int, left: int) -> Box:
-    return slice(box[0].start - top, box[0].stop - top), slice(box[1].start - left, box[1].stop - left)
+def position(plan: RenderPlan, index: Index) -> int:
+    """How far a plane lies along the axis that tiles run along."""
+    return 0 if plan.run_axis is None else index[plan.run_axis]
 
 
-def extent(box: Box) -> tuple[int, int]:
-    return box[0].stop - box[0].start, box[1].stop - box[1].start
+def run_key(plan: RenderPlan, index: Index, planes: slice) -> tuple[int | slice | None, ...]:
+    """What picks `planes` along that axis, as (N, Y, X, S), from an array of shape (*stack, Y, X, S)."""
+    axis = plan.run_axis
+    return (*index, None) if axis is None else (*index[:axis], planes, *index[axis + 1 :])
 
 
-def with_context(plan: Plan, box: Box) -> Box:
-    """The pixels that rendering `box` needs."""
-    align = plan.model.network.align
-    rows, columns = (
-        slice(max(at.start // align * align - plan.halo, 0), min(round_up(at.stop, align) + plan.halo, n))
-        for at, n in zip(box, plan.layout.size, strict=True)
-    )
-    return rows, columns
+def read_planes(plan: RenderPlan, image: Any, index: Index, planes: slice, box: Box) -> np.ndarray:
+    stack = [slice(at, at + 1) for at in index]
+    if plan.run_axis is not None:
+        stack[plan.run_axis] = planes
+    return plan.layout.read_planes(image, stack, box)
+
+
+def prepare_plane(plan: RenderPlan, image: Any, layout: Layout, index: Index) -> Any:
+    """The restorer's look at one plane, which it reads part by part if it needs it at all."""
+    return plan.restorer.prepare(lambda box: layout.read(image, index, box)[None], layout.size, layout.channel(index))
+
+
+def empty_results(plan: RenderPlan, shape: tuple[int, ...]) -> list[np.ndarray]:
+    return [np.empty((*shape, layout.samples), dtype) for layout, dtype in plan.outputs]
+
+
+def with_mask(result: np.ndarray, source: np.ndarray, samples_axis: int | None = -1) -> np.ndarray:
+    """The result of a masked array is masked in the same places."""
+    if not np.ma.isMaskedArray(source):
+        return result
+    mask: Any = np.ma.getmaskarray(source)
+    if mask.shape != result.shape:
+        mask = mask.any(samples_axis, keepdims=True)
+    return np.ma.MaskedArray(result, np.broadcast_to(mask, result.shape).copy())
 
 
 class Renderer:
-    """A plan applied to a batch of planes of one channel. `memo` keeps the work that exposure leaves alone."""
+    """A plan applied to one region. `prepared` is what the restorer's `prepare` gave for its wanted planes."""
 
-    def __init__(self, plan: Plan, look: Look, channel: int, memo: Memo | None = None) -> None:
-        self.plan, self.memo, self.levels = plan, memo, plan.levels[channel]
-        self.device = choose_device(plan.device)
-        self.network = prepared(plan.model, self.device)
-        self.constant = look.constant.numpy()
-        self.grey = look.grey.view(-1, 1, 1, 1).to(self.device) if look.grey.any() else None
-        self.border = look.border.to(self.device) if look.border.any() else None
-        with torch.inference_mode():
-            thumbnail, exposure = look.thumbnail.to(self.device), plan.exposure_for(look).to(self.device)
-            self.thumbnail, self.gain = thumbnail, lift_to(thumbnail, exposure)
-            if plan.model.linear:
-                peak = thumbnail.amax((1, 2, 3), keepdim=True).clamp(min=_TINY)
-                self.rescale = peak.clamp(*_TRAINED_PEAKS) / peak
-                thumbnail = thumbnail * self.rescale
-                exposure = mean_of(thumbnail)
-            with mixed_precision(self.device):
-                self.scene = self.network.analyze(thumbnail, exposure)
+    def __init__(self, plan: RenderPlan, source: Region, prepared: Any, memos: Memos | None = None) -> None:
+        self._plan, self._source, self._prepared, self._memos = plan, source, prepared, memos
 
-    def allocate(self, box: Box) -> list[Patch]:
-        shape = (len(self.constant), *extent(box))
-        empty = (np.empty((*shape, layout.samples), dtype) for layout, dtype in self.plan.outputs)
-        return [Patch(pixels, box[0].start, box[1].start) for pixels in empty]
-
-    def render(self, source: Patch, box: Box) -> list[np.ndarray]:
-        targets = self.allocate(box)
-        for _ in self.fill(source, box, targets):
+    def render(self, box: Box) -> list[np.ndarray]:
+        original = self._source[box]
+        results = empty_results(self._plan, original.shape[:3])
+        for _ in self.fill(box, results):
             pass
-        return [target.pixels for target in targets]
+        return [with_mask(result, original) for result in results]
 
-    def fill(self, source: Patch, box: Box, targets: list[Patch], step: Any = None) -> Iterator[int]:
-        """Render `box` into `targets`, and yield the number of pixels in each finished tile."""
-        align = self.network.align
-        for part in grid(extent(box), step or self.plan.step):
-            tile = shifted(part, -box[0].start, -box[1].start)
+    def fill(self, box: Box, targets: list[np.ndarray], step: Size | None = None) -> Iterator[int]:
+        """Render `box` into `targets`, which have its size. Yields the number of pixels in each finished tile."""
+        align = self._plan.restorer.align
+        for part in grid(box, step or self._plan.step):
+            views = [target[(slice(None), *within(part, box))] for target in targets]
             try:
-                self._render_tile(source, tile, targets)
+                self._render_tile(part, views)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                if max(extent(tile)) <= align:
-                    raise LowlightError(f"The device {self.device} has no memory left; use the CPU.") from None
+                if max(extent(part)) <= align:
+                    raise LowlightError("The device has no memory left; use the CPU.") from None
             else:
-                yield len(self.constant) * extent(tile)[0] * extent(tile)[1]
+                yield views[0][..., 0].size
                 continue
             # Outside the handler, so that the failed attempt's tensors are free again.
-            yield from self.fill(source, tile, targets, [round_up(-(-n // 2), align) for n in extent(tile)])
+            height, width = (round_up(ceil_div(n, 2), align) for n in extent(part))
+            yield from self.fill(part, views, (height, width))
 
-    @torch.inference_mode()
-    def _render_tile(self, source: Patch, box: Box, targets: list[Patch]) -> None:
-        plan, colours = self.plan, self.plan.layout.colours
-        context = with_context(plan, box)
-        unit, gaps = to_unit(source[context][..., :colours], self.levels)
-        core = shifted(box, context[0].start, context[1].start)
-        layers = self._restore(unit.to(self.device), gaps, context, core)
-        original = source[box]
-        if plan.parts:
-            self._write_parts(layers, original[..., :colours], [target[box] for target in targets])
-        else:
-            self._write_enhanced(layers[0], original, targets[0][box], gaps is not None)
-
-    def _restore(self, unit: Tensor, gaps: Tensor | None, context: Box, core: Box) -> list[Tensor]:
-        """The core of a tile, restored and, for a decomposition, with its light before and after."""
-        plan, network, (height, width) = self.plan, self.network, extent(context)
-        inside = (..., *core)
+    def _render_tile(self, box: Box, targets: list[np.ndarray]) -> None:
+        plan, source = self._plan, self._source
+        context = plan.with_halo(box)
         place = Place(context[0].start, context[1].start, *plan.layout.size)
-        if gaps is not None:
-            filling = Region([place], (height, width)).sample(self.thumbnail[:, : unit.shape[1]])
-            unit = torch.where(gaps.to(self.device), filling, unit)
-        seen = bounded(unit, plan.model.linear)
-        tile = seen * self.rescale if plan.model.linear else seen
-        if height % network.stride or width % network.stride:
-            tile = F.pad(tile, (0, -width % network.stride, 0, -height % network.stride), mode="replicate")
-        tile, region = tile.expand(-1, 3, -1, -1), Region([place], (tile.shape[2], tile.shape[3]))
-        with mixed_precision(self.device):
-            restored = network.decode(self._encode(tile, region), self.scene, region)
-            lights = [*network.lighting(tile, restored, self.scene, region)] if plan.parts else []
-        restored = self._as_input(restored[..., :height, :width], unit)
-        lights = [self._as_input(light[inside], unit) for light in lights]
-        if plan.model.linear:
-            # What the network was not shown, such as a hot pixel, goes back where it was.
-            result = (restore_flux(restored / self.rescale, seen) + (unit - seen))[inside]
-            return [result, *[lights[0] / self.rescale] * 2] if lights else [result]
-        border = None if self.border is None else region.sample(self.border)[inside] > 0
-        return self._finish_photo(restored[inside], seen[inside], lights, border)
-
-    def _finish_photo(
-        self, restored: Tensor, seen: Tensor, lights: list[Tensor], border: Tensor | None
-    ) -> list[Tensor]:
-        result = roll_off(restored, seen, self.gain)
-        if border is not None:
-            result.masked_fill_(border & (seen.amax(1, keepdim=True) == 0), 0)
-        if not lights:
-            return [result]
-        # The roll-off is a change of light, so it goes to the relit layer and not to the reflectance.
-        held = (result.amax(1, keepdim=True) + 1e-3) / (restored.amax(1, keepdim=True).clamp(min=0) + 1e-3)
-        return [result, lights[0], lights[1].clamp(min=_TINY) * held]
-
-    def _encode(self, tile: Tensor, region: Region) -> list[Tensor]:
-        if self.memo is None:
-            return self.network.encode(tile, self.scene, region)
-        key = (*region.places[0], *region.size)
-        if key not in self.memo:
-            self.memo[key] = self.network.encode(tile, self.scene, region)
-        return self.memo[key]
-
-    def _as_input(self, image: Tensor, like: Tensor) -> Tensor:
-        """Grey stays exactly grey."""
-        if like.shape[1] == 1:
-            return image.mean(1, keepdim=True)
-        return image if self.grey is None else torch.where(self.grey, image.mean(1, keepdim=True), image)
-
-    def _in_units(self, unit: Tensor) -> np.ndarray:
-        """(N, C, Y, X) on the device to (N, Y, X, C) in the image's units."""
-        values = np.moveaxis(unit.mul_(self.levels.span).cpu().numpy(), 1, -1)
-        return values + self.levels.black if self.levels.black else values
-
-    def _blend(self, result: np.ndarray, original: np.ndarray, has_gaps: bool) -> np.ndarray:
-        strength = self.plan.strength
-        if strength < 1:
-            with np.errstate(invalid="ignore"):
-                result = original + strength * (result - original)
-        return np.where(np.isfinite(original), result, original) if has_gaps else result
-
-    def _write_enhanced(self, unit: Tensor, original: np.ndarray, target: np.ndarray, has_gaps: bool) -> None:
-        colours = unit.shape[1]
-        result = self._blend(self._in_units(unit), original[..., :colours], has_gaps)
-        if target.dtype.kind != "f":
-            limits = np.iinfo(target.dtype)
-            highest = np.nextafter(result.dtype.type(limits.max + 1), 0)  # the limit itself may round upwards
-            result = np.clip(np.rint(result, out=result), limits.min, highest, out=result)
-        for colour in range(colours):  # three long runs are much faster than one of triples
-            target[..., colour] = result[..., colour]
-        target[..., colours:] = original[..., colours:]
-        target[self.constant] = original[self.constant]
-
-    def _write_parts(self, layers: list[Tensor], original: np.ndarray, targets: list[np.ndarray]) -> None:
-        result, before, after = layers
-        after = torch.lerp(before, after, self.plan.strength)
-        enhanced = self._blend(self._in_units(result), original, original.dtype.kind == "f")
-        light, relit = (
-            np.moveaxis((layer * self.levels.span + max(self.levels.black, 0)).cpu().numpy(), 1, -1)
-            for layer in (before, after)
-        )
-        enhanced[self.constant], relit[self.constant] = original[self.constant], light[self.constant]
-        reflectance = enhanced / relit
-        with np.errstate(invalid="ignore"):
-            noise = original - reflectance * light
-        for target, layer in zip(targets, (reflectance, light, relit, noise), strict=True):
-            target[...] = layer
+        memo = {} if self._memos is None else self._memos.setdefault((*place, *extent(context)), {})
+        pixels = source.pixels[(slice(None), *within(context, source.box))]
+        tile = Tile(pixels, source.wanted, within(box, context), place, memo)
+        with running_on(plan.model, plan.options.device) as backend:
+            results = plan.restorer.restore(tile, self._prepared, backend, plan.layers)
+        for target, result in zip(targets, results, strict=True):
+            colours = result.shape[-1]
+            for colour in range(colours):  # three long runs are much faster than one of triples
+                target[..., colour] = result[..., colour]
+            if colours < target.shape[-1]:
+                target[..., colours:] = tile.original[..., colours:]

@@ -1,12 +1,14 @@
 """`imread` and `imwrite`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..arrays.containers import finest, unwrap
-from ..arrays.picture import Picture
+from ..arrays.containers import unwrap
+from ..arrays.picture import Origin, Picture
+from ..arrays.pyramids import finest
 from ..arrays.slabs import Report
 from ..errors import LowlightError, explained, listed
 from . import photo, raw, tiff_reader, tiff_writer, video, zarr_store
@@ -45,6 +47,17 @@ def imread(path: PathLike) -> Picture:
             raise LowlightError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
 
 
+def origin_of(path: Path) -> Origin:
+    """What `imread` would find, for a file that another reader has opened. No pixels are read."""
+    suffix = path.suffix.lower()
+    if suffix in tiff_reader.SUFFIXES:
+        with suppress(Exception):  # the other reader may know kinds of TIFF that tifffile does not
+            return tiff_reader.read_origin(path)
+    if suffix in (*zarr_store.SUFFIXES, ".czi", ".nd2", ".lif", ".lsm", ".ims", ".oib", ".oir", ".vsi", ".dv"):
+        return "microscope"
+    return "camera" if suffix in (".jpg", ".jpeg", ".heic", *raw.SUFFIXES, *video.SUFFIXES) else None
+
+
 def imwrite(path: PathLike, image: Any, *, axes: str | None = None) -> None:
     """Write an array or a `Picture`, atomically, in the format that the suffix names.
 
@@ -55,7 +68,7 @@ def imwrite(path: PathLike, image: Any, *, axes: str | None = None) -> None:
 
 
 def as_picture(image: Any, axes: str | None = None) -> Picture:
-    data, layout = unwrap(finest(image), axes)
+    data, layout = unwrap(finest(image, axes), axes)
     return replace(image, axes=layout.axes) if isinstance(image, Picture) else Picture(data, layout.axes)
 
 

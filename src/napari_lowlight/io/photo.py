@@ -46,7 +46,17 @@ def read(path: Path) -> Picture:
             dict.fromkeys(scale, "inch"),
             icc_profile=None if image.mode == "CMYK" else profile,
             exif=exif.tobytes() if len(exif) and image.format != "TIFF" else None,
+            origin="camera" if image.format in ("JPEG", "MPO") or _names_a_camera(exif) else None,
         )
+
+
+def _names_a_camera(exif: Image.Exif) -> bool:
+    return ExifTags.Base.Make in exif or ExifTags.Base.Model in exif or tells_of_a_lens(exif)
+
+
+def tells_of_a_lens(exif: Image.Exif) -> bool:
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
+    return any(ExifTags.Base[name] in tags for name in ("FNumber", "FocalLength", "ISOSpeedRatings", "LensModel"))
 
 
 def open_with_pillow(path: Path) -> Image.Image:

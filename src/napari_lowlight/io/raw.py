@@ -14,5 +14,7 @@ def read(path: Path) -> Picture:
     with path.open("rb") as file, rawpy.imread(file) as raw:
         check_decodable(raw.sizes.raw_width * raw.sizes.raw_height)
         return Picture(
-            raw.postprocess(output_bps=16, no_auto_bright=True, use_camera_wb=True, gamma=(2.4, 12.92)), "YXS"
+            raw.postprocess(output_bps=16, no_auto_bright=True, use_camera_wb=True, gamma=(2.4, 12.92)),
+            "YXS",
+            origin="camera",
         )

@@ -16,7 +16,7 @@ from PIL import ExifTags, Image
 from tifffile import PHOTOMETRIC, TiffFile
 
 from ..arrays.axes import guess_axes
-from ..arrays.picture import Picture, check_decodable, upright
+from ..arrays.picture import Origin, Picture, check_decodable, upright
 from ..errors import LowlightError
 from . import photo
 
@@ -25,6 +25,11 @@ LAZY_BYTES = 2**28
 OME_SIZES = {"X": "PhysicalSizeX", "Y": "PhysicalSizeY", "Z": "PhysicalSizeZ", "T": "TimeIncrement"}
 CAMERA_TAGS = ("Make", "Model", "DateTime", "Artist", "Copyright")
 EXPOSURE_TAGS = ("ExposureTime", "FNumber", "FocalLength", "ISOSpeedRatings", "DateTimeOriginal", "LensModel")
+_UNKNOWN_AXES = "QI"  # tifffile's other letters are tiles, angles, phases and the like, which are no neighbours
+_MICROSCOPY_FORMATS = frozenset(
+    "ome imagej micromanager mmstack ndtiff lsm stk metaseries fluoview nih scanimage andor sis svs ndpi qpi scn bif "
+    "philips fei sem tvips eer".split()
+)
 _MICRONS = ("um", "micron", "microns", "\\u00B5m", "μm", "micrometer")
 
 
@@ -40,7 +45,8 @@ def read(path: Path) -> Picture:
         if not (lazy and series.dataoffset):
             check_decodable(page.imagelength * page.imagewidth)
         parts = [_lazily(path, file, n) if lazy else file.series[n].asarray() for n in alike]
-        data, axes = (np.stack(parts), "Q" + series.axes) if len(parts) > 1 else (parts[0], series.axes)
+        stacked = "P" if file.is_ome else "Q"  # OME's images are positions, and other series are unknown
+        data, axes = (np.stack(parts), stacked + series.axes) if len(parts) > 1 else (parts[0], series.axes)
         if page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej:  # ImageJ's palette is only for display
             data, axes = _through_palette(data, page.colormap), axes + "S"
         elif page.photometric == PHOTOMETRIC.MINISWHITE and not file.is_imagej and data.dtype.kind == "u":
@@ -50,12 +56,34 @@ def read(path: Path) -> Picture:
         coloured = page.photometric not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
         has_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
         axes = axes if coloured or has_alpha else axes.replace("S", "Q" if "C" in axes else "C")
-        names = [letter if letter in "TZCYXS" else "" for letter in axes]
+        names = [letter if letter in "TZCYXS" else "" if letter in _UNKNOWN_AXES else "P" for letter in axes]
         axes = guess_axes(data.shape, names, rgb=None if "X" not in axes else False)
         scale, units = _pixel_size(file)
         scale = {axis: size for axis, size in scale.items() if axis in axes}
         units = {axis: "µm" if unit in _MICRONS else unit for axis, unit in units.items() if axis in scale}
-        return Picture(data, axes, scale, units, page.iccprofile, _exif(page), ome=file.is_ome)
+        exif = _exif(page)
+        return Picture(
+            data,
+            axes,
+            scale,
+            units,
+            page.iccprofile,
+            exif.tobytes() if len(exif) else None,
+            ome=file.is_ome,
+            origin=_origin(file, exif),
+        )
+
+
+def read_origin(path: Path) -> Origin:
+    with TiffFile(path) as file:
+        return _origin(file, _exif(file.pages.first))
+
+
+def _origin(file: TiffFile, exif: Image.Exif) -> Origin:
+    """Microscopes write Make and Model into a TIFF too, so a camera is known by its lens."""
+    if file.flags & _MICROSCOPY_FORMATS:
+        return "microscope"
+    return "camera" if photo.tells_of_a_lens(exif) else None
 
 
 @contextmanager
@@ -108,7 +136,7 @@ def _pixel_size(file: TiffFile) -> tuple[dict[str, float], dict[str, str]]:
     return scale, {axis: name for axis, name in named.items() if name}
 
 
-def _exif(page: Any) -> bytes | None:
+def _exif(page: Any) -> Image.Exif:
     exif = Image.Exif()
     exif.update({ExifTags.Base[name]: page.tags[name].value for name in CAMERA_TAGS if name in page.tags})
     nested = page.tags.valueof("ExifTag", {})
@@ -116,7 +144,7 @@ def _exif(page: Any) -> bytes | None:
         if value := nested.get(name) or page.tags.valueof(int(ExifTags.Base[name])):
             plain = value[0] / (value[1] or 1) if isinstance(value, tuple) else value
             exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base[name]] = plain
-    return exif.tobytes() if len(exif) else None
+    return exif
 
 
 def _lazily(path: Path, file: TiffFile, number: int) -> Any:

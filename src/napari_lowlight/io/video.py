@@ -127,7 +127,7 @@ def _time(item: Any) -> int:
 
 def read(path: Path) -> Picture:
     frames = Frames(path.resolve())
-    return Picture(frames, "TYXS", {"T": float(1 / frames.rate)}, {"T": "s"}, video=path.resolve())
+    return Picture(frames, "TYXS", {"T": float(1 / frames.rate)}, {"T": "s"}, video=path.resolve(), origin="camera")
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:

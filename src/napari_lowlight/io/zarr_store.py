@@ -36,7 +36,7 @@ def read(path: Path) -> Picture:
     if isinstance(node, zarr.Array):
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS", ())
         axes = own.get("axes") or guess_axes(node.shape, names)
-        return Picture(as_image(node), axes, own.get("scale", {}), own.get("units", {}))
+        return Picture(as_image(node), axes, own.get("scale", {}), own.get("units", {}), origin="microscope")
     node = node["0"] if "bioformats2raw.layout" in node.attrs.get("ome", node.attrs) else node
     pyramids = node.attrs.get("ome", node.attrs).get("multiscales")
     if not pyramids:
@@ -56,7 +56,7 @@ def read(path: Path) -> Picture:
     scale = {axis: size for axis, size in zip(axes, sizes, strict=True) if size != 1 or axis in units}
     if own.get("axes", axes) != axes:
         levels = [as_dask(level).transpose([axes.index(letter) for letter in own["axes"]]) for level in levels]
-    return Picture(levels[0], own.get("axes", axes), scale, units, ome=True, pyramid=levels[1:])
+    return Picture(levels[0], own.get("axes", axes), scale, units, ome=True, pyramid=levels[1:], origin="microscope")
 
 
 def write(path: Path, picture: Picture, report: Report) -> None:
@@ -102,8 +102,6 @@ def _halved(stored: Any) -> Any:
 
 
 def _store(create: Any, data: Any, axes: str, report: Report, **where: Any) -> Any:
-    from dask.callbacks import Callback
-
     # Each block must cover whole chunks of the store, so that workers need no lock.
     chunks = tuple(sizes[0] for sizes in data.chunks)
     if any(size != sizes[0] for sizes in data.chunks for size in sizes[:-1]):
@@ -115,8 +113,8 @@ def _store(create: Any, data: Any, axes: str, report: Report, **where: Any) -> A
         done = len(state["finished"])
         report(done / (done + sum(len(state[kind]) for kind in ("ready", "waiting", "running"))))
 
-    with Callback(posttask=after_task):
-        data.store(stored, lock=False)
+    # Given to this run alone: `with Callback()` would also hear every other computation in the process.
+    data.store(stored, lock=False, callbacks=[(None, None, None, after_task, None)])
     return stored
 
 

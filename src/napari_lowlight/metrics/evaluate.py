@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.axes import Index, as_image
-from ..arrays.containers import finest, names_axes, unwrap
+from ..arrays.axes import Index, Layout, as_image
+from ..arrays.colours import fourth_is_data
+from ..arrays.containers import names_axes, unwrap
+from ..arrays.pyramids import finest
 from ..errors import LowlightError
 from ..progress import Job, Progress, drain
 from . import full_reference
@@ -84,7 +86,7 @@ class Scorer:
     """An image and its reference on a common scale, read one plane at a time."""
 
     def __init__(self, image: Any, reference: Any, protocol: Protocol, axes: str | None = None) -> None:
-        image, reference = finest(image), finest(reference)
+        image, reference = finest(image, axes), finest(reference, axes)
         self.protocol, self.names = protocol, protocol.chosen(reference is not None)
         self.reference, self.factors = None, (1.0, 1.0)
         if reference is not None:
@@ -92,6 +94,10 @@ class Scorer:
         self.image, self.layout = unwrap(image, axes)
         if reference is not None and not (axes or names_axes(image)):
             self.layout = unwrap(reference)[1]
+        if "C" not in self.layout.axes and fourth_is_data(
+            unwrap(image if reference is None else reference)[0], self.layout
+        ):
+            self.layout = Layout(self.layout.axes.replace("S", "C"), self.layout.shape)  # alpha would be left out
         own, channels = Side(self.image, self.layout), self.layout.length("C")
         given = [float(protocol.data_range)] * channels if protocol.data_range else None
         if reference is None:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..arrays.axes import grid
+from ..arrays.boxes import equal_parts, grid, whole
 from ..errors import LowlightError, import_extra
-from ..nets.vgg import vgg_layers
+from ..models.vgg import vgg_layers
 
 _SMALLEST, _LARGEST = 32, 1024
 
@@ -31,9 +31,9 @@ def lpips(image: np.ndarray, reference: np.ndarray) -> float:
         raise LowlightError(
             f"LPIPS needs at least {_SMALLEST} x {_SMALLEST} pixels, but the image is {height} x {width}."
         )
-    rows, columns = (-(-n // -(-n // _LARGEST)) for n in (height, width))
+    rows, columns = (equal_parts(n, _LARGEST) for n in (height, width))
     distances = []
-    for box in grid((height, width), (rows, columns)):
+    for box in grid(whole((height, width)), (rows, columns)):
         pair = (torch.from_numpy(plane[box].clip(0, 1)).float().permute(2, 0, 1) for plane in (image, reference))
         distances.append(float(_network()(*(part.expand(1, 3, -1, -1) for part in pair), normalize=True)))
     return float(np.mean(distances))

@@ -1,1 +1,1 @@
-"""The networks and their files."""
+"""Model files, the catalogue, and what `auto` chooses."""

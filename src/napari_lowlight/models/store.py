@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pydantic
 import safetensors
@@ -20,14 +20,15 @@ from ..errors import LowlightError, explained
 from ..io.atomic import atomic
 from ..io.paths import user_path
 from ..nets.base import Network
-from ..nets.meter import Meter
-from ..nets.rfr import RFR
-from ..nets.scene_retinex import SceneRetinex
-from ..nets.udcl import PCFormer
+from ..restorers.base import Restorer
+from ..restorers.denoise.levelled import LevelledDenoiser
+from ..restorers.denoise.restorer import Denoiser
+from ..restorers.relight.meter import Meter
+from ..restorers.relight.restorer import Relighter
 from .catalog import locate
 
-FORMAT_VERSION = 1
-ARCHITECTURES: dict[str, type[Network]] = {kind.architecture: kind for kind in (SceneRetinex, RFR, PCFormer)}
+FORMAT_VERSION = 2
+RESTORERS: dict[str, type[Restorer]] = {kind.kind: kind for kind in (Relighter, Denoiser, LevelledDenoiser)}
 _KEY = "napari-lowlight"
 
 
@@ -45,16 +46,22 @@ class Card:
 
 @dataclass(eq=False)
 class Model:
-    """A network, its exposure meter and its card.
-
-    A `linear` model denoises in the image's own units and leaves the exposure alone.
-    """
+    """A network, the restorer that runs it, and its card. A photo model also has an exposure meter."""
 
     network: Network
-    meter: Meter
+    restorer: type[Restorer]
     card: Card
-    linear: bool = False
+    meter: Meter | None = None
     path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @property
+    def linear(self) -> bool:
+        """Whether it keeps intensities, as `fluorescence` does."""
+        return self.restorer.keeps_intensities
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, atomically."""
@@ -67,10 +74,10 @@ class Model:
             "kind": "model",
             "architecture": self.network.architecture,
             "config": self.network.config,
-            "linear": self.linear,
+            "restorer": self.restorer.kind,
             "card": asdict(self.card),
         }
-        return nn.ModuleDict({"network": self.network, "meter": self.meter}).state_dict(), header
+        return _as_module(self.network, self.meter).state_dict(), header
 
     @classmethod
     def unpack(cls, tensors: dict[str, Tensor], header: dict[str, Any]) -> "Model":
@@ -78,13 +85,16 @@ class Model:
         config = header["config"]
         if len(config.get("widths", ())) + sum(map(abs, config.get("depths", ()))) > len(tensors):
             raise ValueError("The header asks for more layers than there are tensors.")
+        restorer = RESTORERS[header["restorer"]]
+        architectures = {kind.architecture: kind for kind in restorer.networks}
         with torch.inference_mode(False):
             with torch.device("meta"):
-                network = ARCHITECTURES[header["architecture"]](**config)
-                meter = Meter(len(tensors["meter.anchors"]))
+                network = architectures[header["architecture"]](**config)
+                has_meter = "meter.anchors" in tensors or not restorer.keeps_intensities
+                meter = Meter(len(tensors["meter.anchors"])) if has_meter else None
             own = {name: tensor.to("cpu", torch.float32, copy=True) for name, tensor in tensors.items()}
-            nn.ModuleDict({"network": network, "meter": meter}).load_state_dict(own, assign=True)
-        return cls(network.eval().requires_grad_(False), meter, Card(**header["card"]), header["linear"])
+            _as_module(network, meter).load_state_dict(own, assign=True)
+        return cls(network.eval().requires_grad_(False), restorer, Card(**header["card"]), meter)
 
     def copy(self) -> "Model":
         return Model.unpack(*self.pack())
@@ -109,13 +119,20 @@ class Model:
         return f"<Model {self.card.name!r}: {self.card.summary}>"
 
 
+ModelChoice: TypeAlias = str | os.PathLike[str] | Model
+
+
+def _as_module(network: Network, meter: Meter | None) -> nn.Module:
+    return nn.ModuleDict({"network": network} if meter is None else {"network": network, "meter": meter})
+
+
 @lru_cache(maxsize=4)
 def _receive(tensors: bytes, header: str) -> Model:
     """A cluster's worker builds each model once, however many tasks bring it."""
     return Model.unpack(safetensors.torch.load(tensors), json.loads(header))
 
 
-def load_model(name_or_path: "str | os.PathLike[str] | Model") -> Model:
+def load_model(name_or_path: ModelChoice) -> Model:
     """Load a bundled model, one of your own by name, or a model file.
 
     >>> load_model("photo").card.name
@@ -171,7 +188,14 @@ def read_header(path: Path, kind: str) -> dict[str, Any]:
         raise LowlightError(f"{path} has format version {version}; upgrade napari-lowlight to open it.")
     if found != kind:
         raise LowlightError(f"{path} is a {found} file, not a {kind} file.")
+    if version == 1:
+        with damage_named(path):
+            _migrate_from_1(header if kind == "model" else header["model"])
     return header
+
+
+def _migrate_from_1(model: dict[str, Any]) -> None:
+    model["restorer"] = LevelledDenoiser.kind if model.pop("linear") else Relighter.kind
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -1,11 +1,9 @@
-"""What every network offers: analyse the scene once, then restore any tile of it."""
+"""What the networks have in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -31,6 +29,7 @@ class Region:
 
     places: Sequence[Place]
     size: tuple[int, int]
+    _known_ramps: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def whole(cls, image: Tensor) -> "Region":
@@ -50,24 +49,22 @@ class Region:
         return (rows @ wide.flatten(2)).unflatten(2, wide.shape[2:]).permute(0, 3, 1, 2)
 
     def _ramps(self, scene_map: Tensor, stride: int) -> tuple[Tensor, Tensor]:
-        def along(axis: int) -> Tensor:
-            cells = scene_map.shape[axis - 2]
-            ramps = [_ramp(at[axis], self.size[axis], at[axis + 2], cells, stride) for at in self.places]
-            return torch.from_numpy(np.stack(ramps)).to(scene_map)
-
-        return along(0), along(1)
-
-
-@lru_cache(maxsize=256)
-def _ramp(start: int, length: int, full: int, cells: int, stride: int) -> np.ndarray:
-    """Rows of the matrix that resizes `cells` samples to `full` pixels, bilinearly."""
-    centres = start + (np.arange(length // stride) + 0.5) * stride
-    at = np.clip(centres * cells / full - 0.5, 0, cells - 1)
-    return np.maximum(1 - np.abs(at[:, None] - np.arange(cells)), 0).astype(np.float32)
+        """For each axis, the rows of the matrix that resizes the map's cells to the plane's pixels, bilinearly."""
+        key = scene_map.shape[-1], stride, scene_map.dtype
+        if key not in self._known_ramps:
+            device, cells = scene_map.device, scene_map.shape[-1]
+            places = torch.tensor(self.places, dtype=torch.float32, device=device)
+            ramps = []
+            for axis, length in enumerate(self.size):
+                centres = places[:, axis, None] + (torch.arange(length // stride, device=device) + 0.5) * stride
+                at = (centres * cells / places[:, axis + 2, None] - 0.5).clamp(0, cells - 1)
+                ramps.append((1 - (at[..., None] - torch.arange(cells, device=device)).abs()).clamp(min=0).to(key[2]))
+            self._known_ramps[key] = ramps[0], ramps[1]
+        return self._known_ramps[key]
 
 
 class Network(nn.Module):
-    """Images are (N, 3, Y, X) in [0, 1]. Exposures are wanted means, of shape (N, 1, 1, 1)."""
+    """Tensors in, tensors out. No layer uses statistics of its tile, so tiles agree with the whole."""
 
     architecture: ClassVar[str]
     light_channels: ClassVar[int] = 1
@@ -76,6 +73,13 @@ class Network(nn.Module):
     halo: int  # the context that a tile needs on each side
     tile: int = 1024  # the fastest tile on a CPU
     config: dict[str, Any]
+
+
+class SceneNetwork(Network):
+    """Analyses a scene once, then restores any tile of it.
+
+    Images are (N, 3, Y, X) in [0, 1]. Exposures are wanted means, of shape (N, 1, 1, 1).
+    """
 
     def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:
         """Decide everything that is global."""
@@ -110,16 +114,16 @@ def lift_to(thumbnail: Tensor, exposure: Tensor) -> Tensor:
     return (exposure + FLOOR) / (mean_of(thumbnail) + FLOOR)
 
 
-@lru_cache(maxsize=32)
-def blur_matrix(length: int, sigma: float) -> np.ndarray:
-    """Multiplying by this blurs with a Gaussian that is cut off at the ends and renormalised."""
-    distance = np.arange(length)[:, None] - np.arange(length)
-    weights = np.exp(-(distance**2) / (2 * sigma**2)) * (np.abs(distance) < 6 * sigma)
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+def blurred(thumbnail: Tensor, sigma: float) -> Tensor:
+    """With a Gaussian that is cut off at the edges and renormalised."""
+    cells = torch.arange(THUMBNAIL, device=thumbnail.device)
+    distance = (cells[:, None] - cells).abs()
+    weights = (-(distance.clamp(max=6 * sigma) ** 2) / (2 * sigma**2)).exp() * (distance < 6 * sigma)
+    weights = weights / weights.sum(1, keepdim=True)
+    with torch.autocast(thumbnail.device.type, enabled=False):
+        return weights @ thumbnail @ weights.T
 
 
 def smooth_light(thumbnail: Tensor) -> Tensor:
     """The classical estimate of illumination: the brightest channel, blurred."""
-    blur = torch.from_numpy(blur_matrix(THUMBNAIL, 3.0)).to(thumbnail)
-    with torch.autocast(thumbnail.device.type, enabled=False):
-        return blur @ thumbnail.amax(1, keepdim=True) @ blur.T + FLOOR
+    return blurred(thumbnail.amax(1, keepdim=True), 3.0) + FLOOR

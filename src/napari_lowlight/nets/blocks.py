@@ -7,12 +7,12 @@ from torch import Tensor, nn
 WINDOW = 8
 
 
-def conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+def conv(inputs: int, outputs: int, kernel: int = 3, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
 
 
-def halve(inputs: int, outputs: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 4, stride=2, padding=1)
+def halve(inputs: int, outputs: int, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 4, stride=2, padding=1, bias=bias)
 
 
 def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
@@ -39,9 +39,9 @@ def with_root(image: Tensor) -> Tensor:
 class ConvPair(nn.Module):
     """Two convolutions around a shortcut."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, bias: bool = True) -> None:
         super().__init__()
-        self.a, self.b = conv(width, width), conv(width, width)
+        self.a, self.b = conv(width, width, bias=bias), conv(width, width, bias=bias)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.b(self.a(features).relu_()).add_(features)

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .base import FLOOR, Network, Region, Scene
+from .base import FLOOR, Region, Scene, SceneNetwork
 from .blocks import ConvPair, Stage, conv, double, halve, with_root
 
 # The modules see every scene this much darker than they are to paint it. They paint it at an
@@ -52,7 +52,7 @@ class Synthesis(nn.Module):
         return self.head(features).float().contiguous() + 0.45
 
 
-class RFR(Network):
+class RFR(SceneNetwork):
     """`decomposition` is "learned" (the paper's), "none" (Table 4, first row) or "classical" (Table 5)."""
 
     architecture = "rfr"

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import FLOOR, THUMBNAIL, Network, Region, Scene, lift_to, mean_of, smooth_light
+from .base import FLOOR, THUMBNAIL, Region, Scene, SceneNetwork, lift_to, mean_of, smooth_light
 from .blocks import ConvPair, Stage, channels_last, conv, double, halve, zeroed
 
 
@@ -34,7 +34,7 @@ class SceneIllumination(nn.Module):
         return lift + F.interpolate(self.gain(features).float(), THUMBNAIL, mode="bilinear"), features
 
 
-class SceneRetinex(Network):
+class SceneRetinex(SceneNetwork):
     """Enhanced = reflectance x relit illumination. Logarithms and the product stay in float32."""
 
     architecture = "scene-retinex"

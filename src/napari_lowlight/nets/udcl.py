@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import Network, Region, Scene
+from .base import Region, Scene, SceneNetwork
 from .blocks import ConvPair, Stage, conv, double, halve, with_root, zeroed
 
 PAPER_SIZE = {"stem": 64, "width": 256, "depths": (2, 4, 4, 2), "heads": (4, 8, 8, 4)}
@@ -14,7 +14,7 @@ _MLP_RATIOS = (2, 4, 4, 2)
 _BRIGHTEST = 2.0
 
 
-class PCFormer(Network):
+class PCFormer(SceneNetwork):
     """A U of four PC-Former stages. The defaults are the compact size, for CPUs."""
 
     architecture = "pc-former"

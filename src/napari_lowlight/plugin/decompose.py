@@ -1,6 +1,6 @@
 """The Decompose panel, with dodge and burn."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import napari
@@ -9,11 +9,11 @@ from magicgui.widgets import FloatSlider, Slider
 from napari.layers import Labels, Shapes
 
 from ..arrays.axes import Layout
-from ..arrays.containers import is_pyramid
 from ..arrays.levels import Levels
-from ..engine.retinex import Retinex, dodge_and_burn, layer_limits, without_single_sample
+from ..arrays.pyramids import is_pyramid
 from ..errors import LowlightError
 from ..progress import Job
+from ..restorers.retinex import Retinex, dodge_and_burn, layer_limits, without_single_sample
 from .layers import add_result, data_of, layout_of, plane_placement, style_of
 from .panel import button, choice, form, row
 from .settings_panel import SettingsPanel
@@ -46,6 +46,7 @@ class DecomposeWidget(SettingsPanel):
         self.dodge = self.fold("Dodge and burn", *editing, self.recombine_button)
         self.lay_out(
             self.main,
+            self.chosen,
             row(self.run_button, self.cancel_button),
             self.progress_bar,
             self.message,
@@ -55,16 +56,17 @@ class DecomposeWidget(SettingsPanel):
         self.connect_controls()
 
     def run(self) -> None:
-        source, settings = self.layer.value, self.settings()
-        data, layout = data_of(source), layout_of(source, settings.axes)
+        source, options = self.layer.value, self.layer_options()
+        data, layout = data_of(source), layout_of(source, options.axes)
 
         def job() -> Job[tuple[_Decomposition, list[Levels]]]:
-            from ..engine.api import run, survey_of
-            from ..engine.preview import display_levels
+            from ..engine.api import render
+            from ..engine.plan import make_plan
+            from ..engine.preview import display_limits
 
-            parts = Retinex(*(yield from run(data, settings, parts=True)))
-            survey = survey_of(data, settings)
-            made = _Decomposition(source, layout, parts, display_levels(survey), survey.model.linear)
+            plan = make_plan(data, options, layers=True)
+            parts = Retinex(*(yield from render(plan, data)))
+            made = _Decomposition(source, layout, parts, display_limits(plan, data), plan.model.linear)
             return made, layer_limits(parts, layout)
 
         def add(outcome: tuple[_Decomposition, list[Levels]]) -> None:
@@ -75,7 +77,7 @@ class DecomposeWidget(SettingsPanel):
                 style = {"rgb": rgb, "contrast_limits": tuple(contrast)} | (
                     {} if rgb else {"colormap": _COLORMAPS[name]}
                 )
-                add_result(self.viewer, source, shown, name, {"lowlight": asdict(settings)}, **style)
+                add_result(self.viewer, source, shown, name, {"lowlight": dict(options)}, **style)
             self.dodge.expand(animate=False)
             self.update_buttons()
             self.say("Added four layers. Hide the upper ones to see the others.")

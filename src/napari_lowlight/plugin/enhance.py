@@ -1,7 +1,6 @@
 """The Enhance panel."""
 
 from contextlib import suppress
-from dataclasses import asdict, replace
 from typing import Any
 
 import napari
@@ -10,9 +9,9 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
 from ..arrays.axes import Layout
-from ..arrays.containers import finest
-from ..engine.settings import Settings
+from ..arrays.pyramids import finest
 from ..errors import LowlightError
+from ..options import Options
 from ..progress import Job, Progress
 from .layers import add_result, data_of, field_of_view, guessed_axes, layout_of, style_of
 from .panel import FOLDER, button, form, row
@@ -40,6 +39,7 @@ class EnhanceWidget(SettingsPanel):
         self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
         self.lay_out(
             self.main,
+            self.chosen,
             form(self.preview, self.wipe),
             row(self.run_button, self.cancel_button, self.copy_button),
             self.progress_bar,
@@ -50,6 +50,7 @@ class EnhanceWidget(SettingsPanel):
         self.preview_layer = PreviewLayer(viewer)
         self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
         self._view: Any = None
+        self._plan: Any = None
         self._limits: Any = None
         self._moved = QTimer(self.native, singleShot=True, interval=_SETTLE_MILLISECONDS)
         self._moved.timeout.connect(self._follow_view)
@@ -68,54 +69,55 @@ class EnhanceWidget(SettingsPanel):
         self.connect_controls()
 
     def run(self) -> None:
-        source, settings = self.layer.value, self.settings()
+        source, options = self.layer.value, self.layer_options()
         data, call = data_of(source), self.as_python()
 
         def job() -> Job[tuple[Any, Any, str]]:
-            from ..engine.api import run, survey_of
-            from ..engine.preview import display_levels
+            from ..engine.api import render
+            from ..engine.plan import make_plan
+            from ..engine.preview import display_limits
 
-            (result,) = yield from run(data, settings)
-            survey = survey_of(data, settings)
-            return result, display_levels(survey), survey.model.card.name
+            plan = make_plan(data, options)
+            (result,) = yield from render(plan, data)
+            return result, display_limits(plan, data), plan.model.name
 
         def add(outcome: tuple[Any, Any, str]) -> None:
             result, limits, model = outcome
             self.preview.value = False
-            record = {"lowlight": asdict(settings) | {"model": model, "source": source.name, "python": call}}
+            record = {"lowlight": dict(options) | {"model": model, "source": source.name, "python": call}}
             added = add_result(self.viewer, source, result, "enhanced", record, **style_of(source, limits))
             self.say(f"Added {added.name}.")
 
         self.start(job, add)
 
     def as_python(self) -> str:
-        layer, settings = self.layer.value, self.settings()
+        layer, options = self.layer.value, self.layer_options()
         if layer is None:
             raise LowlightError("There is no layer to write the call for.")
-        if settings.axes == Layout.of(finest(data_of(layer))).axes:
-            settings = replace(settings, axes=None)
-        options = "".join(f", {name}={value!r}" for name, value in settings.changed().items())
+        if options.axes == Layout.of(finest(data_of(layer))).axes:
+            options = options.replace(axes=None)
+        arguments = "".join(f", {name}={value!r}" for name, value in options.changed().items())
         image = f"viewer.layers[{layer.name!r}].data"
-        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{options})"
+        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{arguments})"
 
-    def inspect(self, settings: Settings) -> None:
+    def inspect(self, options: Options) -> None:
         self._awaiting_picture = False
         if not self.preview.value:
-            super().inspect(settings)
+            super().inspect(options)
             return
         try:
-            _, _, index, box, level = self._view = self._current_view(settings)
+            _, _, index, box, level = self._view = self._current_view(options)
         except LowlightError as error:
             self.preview_layer.remove()
             self.say(f"No preview. {error}")
-            super().inspect(settings)
+            super().inspect(options)
             return
 
         def job(previewer: Any) -> Job[Any]:
             from ..engine.preview import View
 
-            self._limits = previewer.limits(settings)
-            return previewer.refine(settings, View(index, box, level))
+            self._plan, self._limits = previewer.plan(options), previewer.limits(options)
+            return previewer.refine(options, View(index, box, level))
 
         self._awaiting_picture, self._slid_meanwhile = True, False
         self.side_worker.start(self.with_previewer(job), self._draw)
@@ -124,18 +126,19 @@ class EnhanceWidget(SettingsPanel):
         super().update_buttons()
         self.batch_button.enabled = not self.worker.busy
 
-    def _current_view(self, settings: Settings) -> tuple[Any, ...]:
+    def _current_view(self, options: Options) -> tuple[Any, ...]:
         source = self.layer.value
         level = int(source.data_level)
         return (
             source,
-            layout_of(source, settings.axes, level),
-            *field_of_view(self.viewer, source, settings.axes, level),
+            layout_of(source, options.axes, level),
+            *field_of_view(self.viewer, source, options.axes, level),
             level,
         )
 
     def _draw(self, rendering: Any) -> None:
         source, layout, index, _, level = self._view
+        self.show_model(self._plan)
         self.preview_layer.update(source, layout, index, level, rendering, self._limits)
         self.preview_layer.draw(self.wipe.value)
         self._awaiting_picture = False
@@ -159,7 +162,7 @@ class EnhanceWidget(SettingsPanel):
     def _follow_view(self) -> None:
         with suppress(LowlightError):
             showing = self.preview_layer.present or self.side_worker.busy
-            if self.problem or (showing and self._current_view(self.settings()) == self._view):
+            if self.problem or (showing and self._current_view(self.layer_options()) == self._view):
                 return
         self.check()
 
@@ -196,13 +199,13 @@ class EnhanceWidget(SettingsPanel):
         folder, output, overwrite = self.folder.line_edit.value, self.output.line_edit.value, self.overwrite.value
         if not (folder and output):
             raise LowlightError("Choose a folder of images and a folder for the results.")
-        settings, layer = self.settings(), self.layer.value
-        if layer is not None and settings.axes == guessed_axes(layer):  # the guess was about the layer, not the files
-            settings = replace(settings, axes=None)
+        options, layer = self.control_options(), self.layer.value
+        if layer is not None and options.axes == guessed_axes(layer):  # the guess was about the layer, not the files
+            options = options.replace(axes=None)
 
         def job() -> Job[Any]:
             from ..batch.enhance import batch_job
 
-            return batch_job(folder, output, settings, overwrite=overwrite)
+            return batch_job(folder, output, options, overwrite=overwrite)
 
         self.start(job, lambda report: (self.say if report.complete else self.complain)(str(report)))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ..arrays.axes import Layout, guess_axes
-from ..arrays.containers import finest
 from ..arrays.picture import Picture
 from ..errors import LowlightError
 from ..io.files import READABLE, imread, write_picture
@@ -35,7 +34,9 @@ def read_layers(path: str) -> list[tuple[Any, dict[str, Any], str]]:
         "axis_labels": tuple(shown.lower()),
         "scale": [picture.scale[axis] if axis in physical else 1 for axis in shown],
         "units": [unit if (unit := picture.units.get(axis)) in _KNOWN_UNITS else "pixel" for axis in shown],
-        "metadata": {FILE_KEY: {name: getattr(picture, name) for name in ("icc_profile", "exif", "ome", "video")}},
+        "metadata": {
+            FILE_KEY: {name: getattr(picture, name) for name in ("icc_profile", "exif", "ome", "video", "origin")}
+        },
     }
     if rgb and picture.dtype.char == "H":
         options["contrast_limits"] = (0, 65535)
@@ -61,17 +62,18 @@ def write_layers(path: str, layers: list[tuple[Any, dict[str, Any], str]]) -> li
 
 
 def _as_picture(data: Any, attributes: dict[str, Any]) -> Picture:
-    data, rgb = finest(data), bool(attributes.get("rgb"))
+    data, rgb = data[0] if attributes.get("multiscale") else data, bool(attributes.get("rgb"))
     axes = layer_axes(data, attributes.get("axis_labels", ()), rgb)
-    names = (f"{unit:~}" if hasattr(unit, "dimensionality") else str(unit) for unit in attributes.get("units", ()))
-    units = {
-        axis: name.replace("μ", "µ") for axis, name in zip(axes, names, strict=False) if name not in ("px", "pixel")
-    }
-    scale = {
-        a: float(size) for a, size in zip(axes, attributes.get("scale", ()), strict=False) if size != 1 or a in units
-    }
+    scale, units = calibration(axes, attributes.get("scale", ()), attributes.get("units", ()))
     picture = Picture(data, Layout.of(data, axes).axes, scale, units)
     return replace(picture, **attributes.get("metadata", {}).get(FILE_KEY, {}))
+
+
+def calibration(axes: str, sizes: Any, units: Any) -> tuple[dict[str, float], dict[str, str]]:
+    """A layer's scale and units, by axis letter as a `Picture` has them."""
+    names = (f"{unit:~}" if hasattr(unit, "dimensionality") else str(unit) for unit in units)
+    named = {a: name.replace("μ", "µ") for a, name in zip(axes, names, strict=False) if name not in ("px", "pixel")}
+    return {a: float(size) for a, size in zip(axes, sizes, strict=False) if size != 1 or a in named}, named
 
 
 def layer_axes(data: Any, labels: Any, rgb: bool) -> str:

@@ -1,15 +1,22 @@
 """Between napari's layers and plain arrays: axes, the field of view, and where results go."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.layers import Image
 
-from ..arrays.axes import Box, Index, Layout
-from ..arrays.containers import finest, is_pyramid, unwrap
+from ..arrays.axes import Index, Layout
+from ..arrays.boxes import Box
+from ..arrays.containers import unwrap
+from ..arrays.picture import Picture
+from ..arrays.pyramids import Pyramid, finest, is_pyramid
 from ..errors import LowlightError
-from .layer_io import FILE_KEY, layer_axes
+from ..io.files import origin_of
+from ..models.auto import Choice, by_evidence
+from .layer_io import FILE_KEY, calibration, layer_axes
 
 TEMPORARY = "lowlight_temporary"  # marks previews and grids, which are no inputs
 
@@ -21,12 +28,27 @@ def image_layers(viewer: Any) -> list[Any]:
 def data_of(layer: Any) -> Any:
     if not layer.multiscale:
         return layer.data
-    levels = list(layer.data)
+    levels = Pyramid(layer.data)
     return levels if len(levels) > 1 else levels[0]
 
 
 def guessed_axes(layer: Any) -> str:
     return layer_axes(finest(data_of(layer)), layer.axis_labels, layer.rgb)
+
+
+def as_picture(layer: Any) -> Picture:
+    """A layer's finest level, with what it and its file say about where it comes from."""
+    axes, path = guessed_axes(layer), layer.source.path
+    origin = layer.metadata.get(FILE_KEY, {}).get("origin") or (_origin_of(Path(path)) if path else None)
+    return Picture(finest(data_of(layer)), axes, *calibration(axes, layer.scale, layer.units), origin=origin)
+
+
+_origin_of = lru_cache(maxsize=256)(origin_of)
+
+
+def evident_model(layer: Any) -> Choice | None:
+    """What `auto` chooses for a layer, where its bare array would not tell."""
+    return by_evidence(as_picture(layer))
 
 
 def layout_of(layer: Any, axes: str | None = None, level: int = 0) -> Layout:

@@ -8,18 +8,16 @@ from typing import Any
 import napari
 from magicgui.widgets import FileEdit, FloatSpinBox, LineEdit, SpinBox
 
-from ..arrays.containers import finest
-from ..arrays.picture import Picture
-from ..engine.settings import HELP
 from ..errors import LowlightError
 from ..io.folders import find_images
 from ..io.pairing import pair_folders
 from ..io.paths import user_path
 from ..models.catalog import BUNDLED, SUFFIX, checkpoints_of, list_models, user_folder
+from ..options import help_of
 from ..progress import Job, Progress
 from ..training.config import CONFIGS, DEFAULT_MINUTES
 from .curves import Curves
-from .layers import TemporaryLayer, data_of, guessed_axes
+from .layers import TemporaryLayer, as_picture
 from .panel import FOLDER, Panel, button, choice, form, row, text_label
 from .settings_panel import models_changed
 from .table import Table
@@ -45,7 +43,7 @@ class TrainWidget(Panel):
         self.init = choice("init", lambda _: ["auto", *list_models(), "scratch"], starts, label="start from")
         self.vgg = choice("vgg", ["vgg19", "vgg16"], "udcl downloads this network for its loss.", label="VGG")
         self.seed = SpinBox(name="seed", max=10**6, tooltip="The seed of every random choice.")
-        self.device = choice("device", ["auto", "cpu", "cuda", "mps"], HELP["device"])
+        self.device = choice("device", ["auto", "cpu", "cuda", "mps"], help_of("device"))
         self.start_button = button("Start", "Begin a new run.", self.guarded(lambda: self._train(resume=False)))
         self.stop_button = button("Stop", "End now, and keep the model so far.", lambda: self._stop.set())
         self.resume_button = button(
@@ -86,10 +84,7 @@ class TrainWidget(Panel):
     def _inputs(self) -> tuple[Any, Any]:
         if self.source.value == "folders":
             return user_path(self.low_folder.line_edit.value), user_path(self.normal_folder.line_edit.value)
-        low, normal = (
-            Picture(finest(data_of(box.value)), guessed_axes(box.value)) for box in (self.low_layer, self.normal_layer)
-        )
-        return low, normal
+        return as_picture(self.low_layer.value), as_picture(self.normal_layer.value)
 
     def _pair(self) -> None:
         from_folders, paired = self.source.value == "folders", self.recipe.value != "udcl"

@@ -12,30 +12,33 @@ import numpy as np
 import torch
 
 from ..engine.device import choose_device
-from ..engine.survey import auto_model
 from ..errors import LowlightError
 from ..io.atomic import check_writable
 from ..io.paths import Inputs, user_path
+from ..models.auto import MEASUREMENT, PHOTO, choose_model
 from ..models.catalog import checkpoints_of
 from ..models.store import Card, Model, damage_named, load_model, read_tensors
-from ..nets.meter import Meter
 from ..progress import Job, Listener, drain
+from ..restorers.relight.meter import Meter
 from .config import Config, make_config
-from .data import Source, forget_files
+from .denoising import Denoising
 from .destination import Destination
 from .images import Images
+from .levelled import Levelled
 from .loop import State, Trainer, TrainingProgress, part_of
 from .recipe import Dataset, Recipe
 from .rfr import RFRRecipe
 from .simulate import darkened
+from .sources import Source, forget_files
 from .supervised import Supervised
 from .udcl import UDCLRecipe
 
-RECIPES: dict[str, type[Recipe]] = {
-    "supervised": Supervised,
-    "rfr-cl": RFRRecipe,
-    "rfr-sd": RFRRecipe,
-    "udcl": UDCLRecipe,
+# Each name has a recipe for each kind of model that it can train. The first is for photos.
+RECIPES: dict[str, tuple[type[Recipe], ...]] = {
+    "supervised": (Supervised, Denoising, Levelled),
+    "rfr-cl": (RFRRecipe,),
+    "rfr-sd": (RFRRecipe,),
+    "udcl": (UDCLRecipe,),
 }
 _CLEARLY_WORSE = 0.5  # dB
 
@@ -126,7 +129,7 @@ def training_job(
         raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
     try:
         images = Images(low, normal, photos, validation)
-        if config and RECIPES[config.recipe].paired:
+        if config and RECIPES[config.recipe][0].paired:
             images.pairs()  # so that a mismatch is named before anything is read
         if output is not None:
             Inputs(images.files).protect_from(output)
@@ -152,9 +155,9 @@ def training_job(
 
 def _begun(config: Config, init: Any, destination: Destination | None, images: Images) -> Job[Trainer]:
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.seed)
+        torch.default_generator.manual_seed(config.seed)
         start = _start(config, init, images.lows[0])
-    data, held_out = yield from images.load(config, start.linear, RECIPES[config.recipe].paired)
+    data, held_out = yield from images.load(config, _recipe_for(config, start))
     model = replace(start, meter=_fitted_meter(start, data, config))
     trainer = Trainer(_recipe(start, config, data), model, held_out, destination)
     psnr, preview = held_out.score(start, config.device)
@@ -169,7 +172,7 @@ def _resumed(destination: Destination, images: Images, device: str | None) -> Jo
     with damage_named(path):
         config = make_config(**header["config"] | {"device": device})
         model = Model.unpack(part_of("model", tensors), header["model"])
-    data, held_out = yield from images.load(config, model.linear, RECIPES[config.recipe].paired)
+    data, held_out = yield from images.load(config, _recipe_for(config, model))
     trainer = Trainer(_recipe(model, config, data), model, held_out, destination)
     with damage_named(path):
         trainer.restore(tensors, header)
@@ -178,35 +181,45 @@ def _resumed(destination: Destination, images: Images, device: str | None) -> Jo
 
 def _recipe(start: Model, config: Config, data: Dataset) -> Recipe:
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(config.seed)
-        recipe = RECIPES[config.recipe](copy.deepcopy(start.network).requires_grad_(True), config, data)
+        torch.default_generator.manual_seed(config.seed)
+        recipe = _recipe_for(config, start)(copy.deepcopy(start.network).requires_grad_(True), config, data)
     return recipe.to(choose_device(config.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def _recipe_for(config: Config, model: Model) -> type[Recipe]:
+    for recipe in RECIPES[config.recipe]:
+        if isinstance(model.network, recipe.trains) and model.restorer is recipe.restorer:
+            return recipe
+    raise LowlightError(f"The recipe {config.recipe!r} cannot train {model.name!r}, which is another network.")
+
+
 def _start(config: Config, init: Any, example: Source) -> Model:
-    kind = RECIPES[config.recipe]
-    bundled = auto_model(*example.open()) if kind is Supervised else config.recipe
-    linear = getattr(config, "linear", None)
-    architecture = kind.network_config(config)
+    """The model that a new run begins with. Unless it is named, it is the one that `enhance` would choose."""
+    linear, bundled = getattr(config, "linear", None), config.recipe
+    if config.recipe == "supervised":
+        chosen = choose_model(example.image(), example.open()[1]).model
+        bundled = chosen if linear is None else MEASUREMENT if linear else PHOTO
+    architecture = RECIPES[config.recipe][0].network_config(config)
     if config.init == "scratch":
-        linear = bundled == "fluorescence" if linear is None else linear
-        return Model(kind.trains(**architecture), Meter(), Card("scratch"), linear)
-    if linear is not None:
-        bundled = "fluorescence" if linear else "photo"
+        if bundled == MEASUREMENT:
+            return Model(Denoising.trains(), Denoising.restorer, Card("scratch"))
+        recipe = RECIPES[config.recipe][0]
+        return Model(recipe.trains(**architecture), recipe.restorer, Card("scratch"), Meter())
     model = load_model(init or config.init or bundled)
-    if not isinstance(model.network, kind.trains):
-        raise LowlightError(f"The recipe {config.recipe!r} cannot train {model.card.name!r}, which is another network.")
+    if linear not in (None, model.linear):
+        model = replace(model, restorer=Levelled.restorer if linear else Supervised.restorer)
+    _recipe_for(config, model)
     for name, wanted in architecture.items():
         if not np.array_equal(model.network.config[name], wanted):
-            raise LowlightError(f"{model.card.name!r} was not built with {name}={wanted!r}; use init='scratch'.")
-    return model if linear is None else replace(model, linear=linear)
+            raise LowlightError(f"{model.name!r} was not built with {name}={wanted!r}; use init='scratch'.")
+    return model
 
 
-def _fitted_meter(start: Model, data: Dataset, config: Config) -> Meter:
+def _fitted_meter(start: Model, data: Dataset, config: Config) -> Meter | None:
     meter = copy.deepcopy(start.meter)
-    if data.linear:
+    if meter is None or start.linear:
         return meter
-    if RECIPES[config.recipe].paired:
+    if _recipe_for(config, start).paired:
         thumbnails = np.stack([[frame.thumbnail for frame in pair] for pair in data.pairs])
     else:
         rng = np.random.default_rng(config.seed)

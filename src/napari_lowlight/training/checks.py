@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import LowlightError
-from .data import Frame, Source
+from .frames import Frame
+from .sources import Source
 
 _SAME = 1e-4  # of white, which allows for rounding to 16 bits
 _DEEPEST_DOUBTFUL = 2**14
@@ -14,9 +15,9 @@ _DEEPEST_DOUBTFUL = 2**14
 
 def refuse_copies(pairs: Sequence[tuple[Frame, ...]]) -> None:
     for low, normal in pairs:
-        if np.allclose(low.thumbnail, normal.thumbnail, rtol=0, atol=_SAME) and np.allclose(
-            low.centre()[0], normal.centre()[0], rtol=0, atol=_SAME
-        ):
+        (planes, own), reference = low.scored(), normal.scored()[0][0]
+        valid = np.isfinite(planes[own] + reference)
+        if valid.any() and np.ptp(reference[valid]) > _SAME >= np.abs(planes[own] - reference)[valid].max():
             raise LowlightError(f"The reference ({normal.source.name}) equals its input ({low.source.name}).")
 
 

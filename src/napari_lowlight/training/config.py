@@ -97,8 +97,8 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "photo": {"steps": 9000, "batch": 8, "crop": 160, "rate": 4e-4, "darkened_share": 0.4},
         "fluorescence": {
-            "init": "photo", "linear": True, "steps": 11_000, "batch": 24, "crop": 256, "rate": 1e-3,
-            "fluorescence_share": 0.67,
+            **_FROM_SCRATCH, "linear": True, "steps": 63_000, "batch": 36, "crop": 176, "rate": 1.5e-3,
+            "fluorescence_share": 0.9,
         },
     },
     "rfr-cl": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {"steps": 5000, "rate": 6e-4, "ssim_weight": 0.6}},

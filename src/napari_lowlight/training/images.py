@@ -13,8 +13,9 @@ from ..io.paths import user_path
 from ..progress import Job
 from .checks import refuse_copies, refuse_shared, refuse_unfilled_range
 from .config import Config
-from .data import Source, hold_out, load_frames, load_pairs, sources
-from .recipe import Dataset
+from .frames import InRange, hold_out, photo_frames
+from .recipe import Dataset, Recipe
+from .sources import Source, sources
 from .validation import Validation
 
 Sides = tuple[list[Source], list[Source]]
@@ -46,22 +47,51 @@ class Images:
         digests = [[source.digest for source in group] for group in self._groups]
         return hashlib.sha256(repr(digests).encode()).hexdigest()
 
-    def load(self, config: Config, linear: bool, paired: bool) -> Job[tuple[Dataset, Validation]]:
-        photos = (yield from load_frames(self._photos)) if self._photos else []
-        held = (yield from load_pairs(*self._held, linear, config.in_range)) if self._held[0] else []
-        if paired:
-            references = yield from load_pairs(*self.pairs(), linear, config.in_range)
+    def load(self, config: Config, recipe: type[Recipe]) -> Job[tuple[Dataset, Validation]]:
+        photos = yield from _read_photos(self._photos, None)
+        held = yield from _read_pairs(*self._held, recipe, config.in_range)
+        references: list[tuple[Any, ...]]
+        if recipe.paired:
+            references = yield from _read_pairs(*self.pairs(), recipe, config.in_range)
         else:
             refuse_shared(self.lows, self._normals)
-            references = yield from load_frames(self._normals, config.in_range)
-        refuse_copies(references + held if paired else held)
-        for group in [photos] if linear or config.in_range else [photos, references, held]:
+            references = yield from _read_photos(self._normals, config.in_range)
+        range_is_guessed = not (recipe.restorer.keeps_intensities or config.in_range)
+        for group in [photos, references, held] if range_is_guessed else [photos]:
             refuse_unfilled_range([frames[-1] for frames in group])
         references, held = (references, held) if held else hold_out(references, config.seed)
-        if paired:
-            return Dataset(references, photos, linear), Validation.of(held, references)
-        dark = yield from load_frames(self.lows, config.in_range)
-        return Dataset(dark, references + photos, linear), Validation.of(held, references)
+        if recipe.paired:
+            return Dataset(references, photos), Validation.of(held, references)
+        dark = yield from _read_photos(self.lows, config.in_range)
+        return Dataset(dark, references + photos), Validation.of(held, references)
+
+
+def _read_photos(listed: list[Source], in_range: InRange) -> Job[list[tuple[Any, ...]]]:
+    found: list[tuple[Any, ...]] = []
+    for source in listed:
+        found += [(frame,) for frame in (yield from photo_frames(source, source.open()[1], in_range)) if frame]
+    return _usable(found) if listed else []
+
+
+def _read_pairs(
+    lows: list[Source], normals: list[Source], recipe: type[Recipe], in_range: InRange
+) -> Job[list[tuple[Any, ...]]]:
+    found = []
+    for low, normal in zip(lows, normals, strict=True):
+        a, b = low.open()[1], normal.open()[1]
+        b = a if a.shape == b.shape else b
+        if (a.size, a.stack_shape) != (b.size, b.stack_shape):
+            raise LowlightError(f"A pair differs in size: {low.name} is {a.shape} and {normal.name} is {b.shape}.")
+        pairs = yield from recipe.read_pair(low, normal, (a, b), in_range)
+        refuse_copies(pairs)
+        found += pairs
+    return _usable(found) if lows else []
+
+
+def _usable(found: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    if not found:
+        raise LowlightError("There is nothing to learn from: every image is constant or NaN, or unlike its reference.")
+    return found
 
 
 def _paired(given: Sequence[Any], lows: list[Source], normals: list[Source]) -> Sides:

@@ -4,6 +4,7 @@ import copy
 import math
 import threading
 import time
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..engine.device import lock_of
 from ..errors import LowlightError
 from ..models.store import Model, write_tensors
 from ..progress import Job, Progress
@@ -52,6 +54,8 @@ class Trainer:
         self.model = replace(model, network=copy.deepcopy(recipe.network).requires_grad_(False))  # the average
         self.optimizers = make_optimizers(recipe, self.config)
         self.state = State()
+        # A CPU can be shared with a preview, which would otherwise wait for a gap between two steps.
+        self._device_lock = nullcontext() if recipe.device.type == "cpu" else lock_of(recipe.device)
         by_epochs = self.config.epochs and math.ceil(self.config.epochs * len(recipe.data.pairs) / self.config.batch)
         self.steps = self.config.steps or by_epochs or math.inf
 
@@ -67,7 +71,8 @@ class Trainer:
         validated_fraction, validation_cost = self.fraction, 0.0
         try:
             while self.fraction < 1 and not stop.is_set():
-                losses = self._step()
+                with self._device_lock:
+                    losses = self._step()
                 bad_steps = 0 if losses else bad_steps + 1
                 if bad_steps == _MOST_BAD_STEPS:
                     raise LowlightError(f"Training diverged at step {state.step}; try a lower rate.")

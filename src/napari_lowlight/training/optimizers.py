@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..engine.device import has_bfloat16
-from ..nets.triton_guard import avoid_triton_clash
+from ..models.triton_guard import avoid_triton_clash
 from .config import Config
 
 

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from ..nets.base import THUMBNAIL, Network, Place, Region, Scene, mean_of
-from .data import Frame
+from ..nets.base import THUMBNAIL, Place, Region, Scene, SceneNetwork, mean_of
+from .frames import SceneFrame
 from .simulate import Pair, to_grey
 
 Simulation = Callable[[np.ndarray, Generator], Pair]
@@ -40,14 +40,14 @@ class Batch:
         region = Region([sample.place for sample in samples], (crops.shape[-2], crops.shape[-1]))
         return cls(crops[0], crops[1], thumbnails[0], thumbnails[1], region)
 
-    def scene(self, network: Network) -> Scene:
+    def scene(self, network: SceneNetwork) -> Scene:
         """Networks are told the exposure of the reference, which the meter learns to guess."""
         return network.analyze(self.low_thumbnail, mean_of(self.normal_thumbnail))
 
 
-def real_sample(items: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, vary: bool = False) -> Sample:
+def real_sample(items: Sequence[tuple[SceneFrame, ...]], crop: int, rng: Generator, vary: bool = False) -> Sample:
     frames = items[int(rng.integers(len(items)))]
-    place = _random_place(frames[0].size, crop, rng)
+    place = random_place(frames[0].size, crop, rng)
     box = slice(place.top, place.top + crop), slice(place.left, place.left + crop)
     (low, low_gaps), (normal, normal_gaps) = frames[0].read(box), frames[-1].read(box)
     crops = np.stack([low, normal])
@@ -59,10 +59,12 @@ def real_sample(items: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, v
     return _turned(_relit(sample, rng) if vary else sample, rng)
 
 
-def simulated_sample(photos: Sequence[tuple[Frame, ...]], crop: int, rng: Generator, simulate: Simulation) -> Sample:
+def simulated_sample(
+    photos: Sequence[tuple[SceneFrame, ...]], crop: int, rng: Generator, simulate: Simulation
+) -> Sample:
     side = crop * 3 // 2
-    pair = np.stack(simulate(_random_view(photos[int(rng.integers(len(photos)))][-1], side, rng), rng))
-    place = _random_place((side, side), crop, rng)
+    pair = np.stack(simulate(random_view(photos[int(rng.integers(len(photos)))][-1], side, rng), rng))
+    place = random_place((side, side), crop, rng)
     # Thumbnail cells span more pixels in a large image, so the frame becomes the corner of a mirrored mosaic.
     repeats = int(rng.choice([1, 1, 1, 2, 2, 4, 8]))
     corner = F.adaptive_avg_pool2d(torch.from_numpy(pair), THUMBNAIL // repeats).numpy()
@@ -71,14 +73,14 @@ def simulated_sample(photos: Sequence[tuple[Frame, ...]], crop: int, rng: Genera
     return _turned(Sample(crops, thumbnails, place._replace(height=side * repeats, width=side * repeats)), rng)
 
 
-def _random_place(size: tuple[int, int], crop: int, rng: Generator) -> Place:
+def random_place(size: tuple[int, int], crop: int, rng: Generator) -> Place:
     top, left = (int(rng.integers(max(n - crop, 0) + 1)) for n in size)
     return Place(top, left, *size)
 
 
-def _random_view(frame: Frame, side: int, rng: Generator) -> np.ndarray:
+def random_view(frame: SceneFrame, side: int, rng: Generator) -> np.ndarray:
     window = min(int(side * 2 ** rng.uniform(0, 1.5)), *frame.size)
-    place = _random_place(frame.size, window, rng)
+    place = random_place(frame.size, window, rng)
     pixels, _ = frame.read((slice(place.top, place.top + window), slice(place.left, place.left + window)))
     return F.interpolate(torch.from_numpy(pixels)[None], side, mode="bicubic", antialias=True)[0].clamp(0, 1).numpy()
 

@@ -1,4 +1,6 @@
-"""The recipe behind `photo` and `fluorescence`: RFR's eq. 9 on real and simulated pairs."""
+"""The recipe behind `photo`: RFR's eq. 9 on real and simulated pairs."""
+
+from typing import ClassVar
 
 import torch
 from numpy.random import Generator
@@ -16,32 +18,32 @@ from .simulate import darkened, fluorescence
 
 class Supervised(Recipe):
     trains = SceneRetinex
+    network: SceneRetinex
     config: SupervisedConfig
+    varies_exposure: ClassVar[bool] = True
 
     def losses(self, rng: Generator, fraction: float) -> dict[str, Tensor]:
-        config, linear = self.config, self.data.linear
+        config = self.config
         shares = (torch.arange(config.batch) + rng.random()) / config.batch
         batch = Batch.of([self._sample(share, rng) for share in shares.tolist()], self.device)
-        lit = batch.low_thumbnail if linear else batch.normal_thumbnail
+        lit = self.wanted_thumbnail(batch)
         with mixed_precision(self.device):
             scene = self.network.analyze(batch.low_thumbnail, mean_of(lit))
             output = self.network.restore(batch.low, scene, batch.region)
         # RFR eq. 3: the reflectance is the normal image's, so the relit illumination is too.
         retinex = config.retinex_weight * (scene["log_relit"] - smooth_light(lit).log()).abs().mean()
-        if linear:
-            peak = batch.low.amax((1, 2, 3), keepdim=True) + 1e-3
-            output, target = output / peak, batch.normal / peak
-            structure = 0.05 * (1 - losses.ssim(output, target).mean())
-            return {"reconstruction": losses.unbiased_error(output, target) + structure, "retinex": retinex}
+        return {"reconstruction": self.reconstruction(output, batch), "retinex": retinex}
+
+    def wanted_thumbnail(self, batch: Batch) -> Tensor:
+        return batch.normal_thumbnail
+
+    def reconstruction(self, output: Tensor, batch: Batch) -> Tensor:
         output = output.clamp(max=1) + output.clamp(min=1).log()  # a clipped reference says little about how far
-        return {
-            "reconstruction": losses.reconstruction(output, batch.normal, config.ssim_weight),
-            "retinex": retinex,
-        }
+        return losses.reconstruction(output, batch.normal, self.config.ssim_weight)
 
     def _sample(self, share: float, rng: Generator) -> Sample:
         config, data = self.config, self.data
         if share < config.darkened_share + config.fluorescence_share:
             simulate = darkened if share < config.darkened_share else fluorescence
             return simulated_sample(data.photos or data.pairs, config.crop, rng, simulate)
-        return real_sample(data.pairs, config.crop, rng, vary=not data.linear)
+        return real_sample(data.pairs, config.crop, rng, vary=self.varies_exposure)

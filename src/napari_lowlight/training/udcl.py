@@ -10,10 +10,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from ..engine.device import mixed_precision
+from ..models.vgg import vgg_layers
 from ..nets.base import mean_of
 from ..nets.blocks import channels_last, conv, halve
 from ..nets.udcl import PAPER_SIZE, PCFormer
-from ..nets.vgg import vgg_layers
 from . import losses
 from .config import UDCLConfig
 from .recipe import Dataset, Recipe

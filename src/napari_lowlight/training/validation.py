@@ -1,60 +1,74 @@
 """Scores on held-out images, through the same path that users run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from skimage.metrics import peak_signal_noise_ratio
 
-from ..engine.api import enhance
+from ..arrays.boxes import whole
+from ..engine.preview import Previewer, View
 from ..errors import LowlightError
 from ..models.store import Model
-from .data import Frame
+from ..options import Options
+from ..progress import drain
+from .frames import Frame
 from .simulate import darkened
 
 _BEST_SCORE = 100.0
 
 
+class HeldOut(NamedTuple):
+    """White is at 1, and gaps are NaN."""
+
+    planes: np.ndarray  # (N, Y, X, S): the input among its neighbours
+    own: int
+    reference: np.ndarray  # (Y, X, S)
+
+
 @dataclass(frozen=True)
 class Validation:
-    """Pairs as (Y, X, 3) with white at 1."""
-
-    pairs: list[tuple[np.ndarray, np.ndarray]]
+    items: list[HeldOut]
     names: list[str]
     protocol: str
 
     @classmethod
-    def of(cls, items: list[tuple[Frame, ...]], training: list[tuple[Frame, ...]]) -> "Validation":
+    def of(cls, held: Sequence[tuple[Frame, ...]], training: Sequence[tuple[Frame, ...]]) -> "Validation":
         """Items without a dark image get a simulated one."""
-        pairs = []
-        for number, frames in enumerate(items):
-            images, gaps = zip(*(frame.centre() for frame in frames), strict=True)
-            low, normal = images if len(images) == 2 else darkened(images[0], np.random.default_rng(number))
-            for gap in gaps:
-                if gap is not None:
-                    low, normal = (np.where(gap, np.nan, image) for image in (low, normal))
-            if np.isnan(normal).all():
-                raise LowlightError(f"The middle of {frames[0].source.name}, which is held out, is all NaN or masked.")
-            pairs.append((np.moveaxis(low, 0, -1), np.moveaxis(normal, 0, -1)))
-        kind = "pairs" if len(items[0]) == 2 else "normal images, darkened by simulation"
-        names = [frames[0].source.name for frames in items]
-        protocol = f"plain PSNR on {len(items)} held-out {kind}"
+        kind = "pairs" if len(held[0]) == 2 else "normal images, darkened by simulation"
+        protocol = f"plain PSNR on {len(held)} held-out {kind}"
         trained_on = {_content(frames[-1]) for frames in training}
-        if seen := sum(_content(frames[-1]) in trained_on for frames in items):
+        if seen := sum(_content(frames[-1]) in trained_on for frames in held):
             protocol += f", {seen} of them with a copy among the training images"
-        return cls(pairs, names, protocol)
+        items = [_held_out(frames, number) for number, frames in enumerate(held)]
+        return cls(items, [frames[0].source.name for frames in held], protocol)
 
     def score(self, model: Model, device: str) -> tuple[float, np.ndarray]:
-        """The mean PSNR, and the first image as input, result and reference side by side."""
-        scores, preview = [], None
-        for low, normal in self.pairs:
-            result = enhance(low, model, in_range=(0, 1), axes="YXS", device=device)
-            valid = np.isfinite(normal)
+        """The mean PSNR, and the first image as input, result and reference side by side, in RGB."""
+        options, scores = Options(model=model, in_range=(0, 1), axes="ZYXS", device=device), []
+        previews: list[np.ndarray] = []
+        for planes, own, reference in self.items:
+            result = drain(Previewer(planes).render(options, View((own,), whole(planes.shape[1:3])))).pixels
+            valid = np.isfinite(planes[own] + reference)
             with np.errstate(divide="ignore"):
-                psnr = peak_signal_noise_ratio(normal[valid], result[valid], data_range=1)
-            scores.append(np.minimum(psnr, _BEST_SCORE))
-            preview = np.nan_to_num(np.hstack([low, result, normal])).clip(0, 1) if preview is None else preview
-        return float(np.mean(scores)), np.asarray(preview)
+                scores.append(peak_signal_noise_ratio(reference[valid], result[valid], data_range=1))
+            previews = previews or [planes[own], result, reference]
+        preview = np.nan_to_num(np.hstack(previews)).clip(0, 1)
+        return float(np.minimum(scores, _BEST_SCORE).mean()), np.broadcast_to(preview, (*preview.shape[:2], 3))
+
+
+def _held_out(frames: tuple[Frame, ...], seed: int) -> HeldOut:
+    (planes, own), reference = frames[0].scored(), frames[-1].scored()[0][0]
+    gaps = ~np.isfinite(planes[own] + reference)
+    if gaps.all():
+        raise LowlightError(f"The middle of {frames[0].source.name}, which is held out, is all NaN or masked.")
+    if len(frames) == 1:
+        pair = darkened(np.moveaxis(np.nan_to_num(reference), -1, 0), np.random.default_rng(seed))
+        low, reference = (np.where(gaps, np.nan, np.moveaxis(image, 0, -1)) for image in pair)
+        planes = low[None]
+    return HeldOut(planes, own, reference)
 
 
 def _content(frame: Frame) -> tuple[object, ...]:
-    return frame.source.digest, frame.index, frame.top
+    return frame.source.digest, frame.index, frame.top, getattr(frame, "colour", 0)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays.axes import Layout
-from ..arrays.containers import is_pyramid, unwrap
+from ..arrays.containers import unwrap
 from ..arrays.levels import Levels
+from ..arrays.pyramids import Pyramid, is_pyramid
 from ..progress import Job, Progress
 
 _DISPLAY_GAMMA = 2.2
@@ -63,7 +64,7 @@ def without_single_sample(part: Any) -> tuple[Any, bool]:
     """A layer of a colour image without its colour axis if that has length 1, and whether it is still colour."""
     if is_pyramid(part):
         levels = [without_single_sample(level) for level in part]
-        return [level for level, _ in levels], levels[0][1]
+        return Pyramid(level for level, _ in levels), levels[0][1]
     return (part, True) if part.shape[-1] > 1 else (part[..., 0], False)
 
 

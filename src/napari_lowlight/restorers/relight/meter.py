@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import mean_of
+from ...arrays.boxes import ceil_div
+from ...nets.base import mean_of
 
 FEATURES = 45
 WELL_LIT = 0.405
@@ -59,7 +60,7 @@ class Meter(nn.Module):
             offset = wanted.mean() - self.when_clean
             self.when_clean = self.when_clean + F.softshrink(offset, float(doubt) + _SAME_TASTE)
             return
-        step = -(-len(wanted) // _MOST_ANCHORS)
+        step = ceil_div(len(wanted), _MOST_ANCHORS)
         features, wanted = _features(thumbnails[::step]), wanted[::step]
         self.centre, self.spread, self.average = features.mean(0), features.std(0) + 1e-3, wanted.mean()
         self.anchors = (features - self.centre) / self.spread

@@ -1,0 +1,1 @@
+"""What is done to the pixels. The engine sees every restorer through `base.Restorer` alone."""

@@ -1,0 +1,47 @@
+"""Hot and dead pixels: alone, in clusters of up to five, or in a line."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...nets.stack_denoiser import CELL
+from .cells import by_cell, local_means, spread, typical_step
+
+# In typical steps beyond the pixels around. Where outliers are common they are single photons on an EMCCD or a
+# photomultiplier, which are noise, and only what is far beyond them is hot.
+_OUTLIER, _HOT, _SURELY_HOT = 6, 14, 300
+_RARE = 0.002  # share of outliers
+_SHARPER_THAN_OPTICS = 10  # a real spot, however small, lifts its neighbours by more than a tenth of its height
+_RADIUS, _CLUSTER = 2, 5
+
+
+def hot_pixels(planes: Tensor, step: Tensor, left_out: Tensor | None) -> Tensor | None:
+    padded = F.pad(planes, (_RADIUS,) * 4, mode="reflect")
+    outliers = (by_cell(_excess(planes, padded)) > spread(_OUTLIER * step)).flatten(-3, -2)
+    plane, _, row, column = at = outliers.nonzero(as_tuple=True)
+    if not len(plane):
+        return None
+    quiet_step = typical_step(planes, outliers if left_out is None else outliers | left_out)
+    limit = quiet_step * (_HOT + (local_means(outliers.float()) / _RARE) ** 2).clamp(max=_SURELY_HOT)
+    side = 2 * _RADIUS + 1
+    around = padded[:, 0].unfold(1, side, 1).unfold(2, side, 1)[plane, row, column].flatten(1).sort().values
+    low, middle, high = around[:, _CLUSTER], around[:, side**2 // 2], around[:, -1 - _CLUSTER]
+    value = planes[at]
+    height = torch.where(value > middle, value - high, low - value)
+    skirt = torch.where(value > middle, high - middle, middle - low)
+    cell = plane, 0, row // CELL, column // CELL
+    outliers[at] = hot = height > limit[cell].maximum(_SHARPER_THAN_OPTICS * (skirt - quiet_step[cell]))
+    return outliers if hot.any() else None
+
+
+def _excess(planes: Tensor, padded: Tensor) -> Tensor:
+    """How far each pixel stands beyond both that lie two to its sides, or both that lie two above and below."""
+    inner, before, after = slice(_RADIUS, -_RADIUS), slice(-2 * _RADIUS), slice(2 * _RADIUS, None)
+    left, right, up, down = (
+        padded[..., inner, before],
+        padded[..., inner, after],
+        padded[..., before, inner],
+        padded[..., after, inner],
+    )
+    ceiling, floor = left.maximum(right).clamp_(max=up.maximum(down)), left.minimum(right).clamp_(min=up.minimum(down))
+    return torch.sub(planes, ceiling, out=ceiling).clamp_(min=floor.sub_(planes))

@@ -1,0 +1,70 @@
+"""The restorer of `fluorescence`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...arrays.axes import Layout
+from ...arrays.boxes import Size, spans
+from ...arrays.colours import fourth_is_data
+from ...nets.stack_denoiser import CELL, REACH, StackDenoiser
+from ...options import Options
+from ..base import Backend, Tile, Trained, planes_per_batch
+from .defects import mended
+from .flux import flux_kept
+from .measurement import MeasurementRestorer
+from .neighbours import neighbour_axis, stack_features
+
+_PLANES_PER_TILE = 12  # so that few planes are mended twice, as another tile's neighbours
+_LARGEST_VALUE = 1e30  # sums over a plane must still fit in float32
+
+
+class Denoiser(MeasurementRestorer):
+    """Nothing is global: a tile needs only its halo and three planes on each side. Each colour is denoised alone."""
+
+    kind = "denoise"
+    networks = (StackDenoiser,)
+
+    def __init__(self, model: Trained, image: Any, layout: Layout, options: Options) -> None:
+        super().__init__(model, image, layout, options)
+        self.neighbour_axis = neighbour_axis(layout, options.neighbours)
+        self.reach = REACH if self.neighbour_axis else 0
+        if fourth_is_data(image, layout):
+            self.colours = 4
+
+    def planes_per_tile(self, size: Size) -> int:
+        return max(planes_per_batch(size), _PLANES_PER_TILE if self.reach else 1)
+
+    def _denoised(self, tile: Tile, prepared: None, backend: Backend) -> tuple[Tensor, Tensor | None]:
+        height, width = tile.pixels.shape[1:3]
+        shape = (tile.planes.stop - tile.planes.start, self.colours, height, width)
+        result, untouched = torch.empty(shape, device=backend.device), None
+        for colour in range(self.colours):
+            planes = mended(in_whole_cells(tile.pixels[..., colour]).to(backend.device))
+            detail = backend.network.detail(planes.planes)
+            for batch in spans(tile.planes, planes_per_batch((height, width))):
+                features = stack_features(detail, planes, batch, self.reach)
+                with backend.precision():
+                    correction = backend.network.correction(features)
+                own = (batch, 0, slice(height), slice(width))
+                into = (slice(batch.start - tile.planes.start, batch.stop - tile.planes.start), colour)
+                defects = None if planes.defects is None else planes.defects[own]
+                result[into] = planes.planes[own] + flux_kept(correction[:, 0, :height, :width].float(), defects)
+                if defects is not None:
+                    untouched = torch.zeros_like(result, dtype=torch.bool) if untouched is None else untouched
+                    untouched[into] = defects
+        return result, untouched
+
+
+def in_whole_cells(pixels: np.ndarray) -> Tensor:
+    """(N, Y, X) to float32 (N, 1, Y, X), mirrored up to the next cell, with NaN for what is masked."""
+    if pixels.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            huge = np.ma.filled(abs(pixels) > np.float64(_LARGEST_VALUE), False)
+        pixels = np.ma.masked_where(huge, pixels) if huge.any() else pixels
+    planes = np.ma.filled(pixels.astype(np.float32, order="C"), np.nan)
+    if any(padding := [-n % CELL for n in planes.shape[1:]]):
+        planes = np.pad(planes, [(0, 0), (0, padding[0]), (0, padding[1])], "reflect")
+    return torch.from_numpy(planes)[:, None]

@@ -1,0 +1,1 @@
+"""Relighting a picture: tones change, and the result has the input's dtype."""
