@@ -15,7 +15,7 @@ from napari_lowlight.io.pairing import pair_folders
 def parser(description):
     options = argparse.ArgumentParser(description=description)
     default = Path(__file__).parents[2] / "shared/data"
-    options.add_argument("--data", type=Path, default=default, help="holds lol, brackets, night and microscopy")
+    options.add_argument("--data", type=Path, default=default, help="holds lol, brackets, night, microscopy and stacks")
     return options
 
 

@@ -1,4 +1,4 @@
-"""Quality of the bundled models, through enhance() with default settings."""
+"""Quality of the bundled photo models, through enhance() with default settings."""
 
 from pathlib import Path
 
@@ -37,14 +37,18 @@ def highlights_and_blacks(data):
     report("sky of night/12.jpg, level", f"{enhance(read(data / 'night/12.jpg'))[:120, 250:].mean():.0f}")
     lit = [high for folder in ("brackets", "lol/train-sample") for _, high in read_pairs(data / folder)]
     lit += [shipped(f"{name}.png") for name in ("astronaut", "chelsea", "camera", "ihc")]
-    scores = [evaluate(enhance(image), image, metrics=["psnr"])["psnr"] for image in lit if image.mean() >= 0.4 * 255]
+    scores = [
+        evaluate(enhance(image, "photo"), image, metrics=["psnr"])["psnr"] for image in lit if image.mean() >= 0.4 * 255
+    ]
     report(
         f"{len(scores)} well-lit photos against themselves",
         f"worst {min(scores):.1f} dB, median {np.median(scores):.1f} dB",
     )
     drops = []
     for image in lit:
-        means = np.array([enhance(np.rint(image * gain).astype("u1")).mean() for gain in np.geomspace(0.05, 1, 10)])
+        means = np.array(
+            [enhance(np.rint(image * gain).astype("u1"), "photo").mean() for gain in np.geomspace(0.05, 1, 10)]
+        )
         drops.append((np.maximum.accumulate(means) - means).max())
     report(
         f"darkening as the input brightens, {len(drops)} photos",
@@ -63,39 +67,6 @@ def flicker(data):
     )
 
 
-def microscopy(data):
-    for path in find_images(data / "microscopy/low"):
-        low, high = read(path), read(data / "microscopy/high" / path.name)
-        result = enhance(low, "fluorescence")
-        report(
-            path.stem,
-            f"{evaluate(result, high, affine_fit=True)['psnr']:.2f} dB, affine fit",
-            f"mean {result.mean() / low.mean() - 1:+.3%}",
-        )
-
-
-def photometry():
-    """100 objects on a background of 5 photons, with a camera offset of 100 and a read noise of 1.5."""
-    rng = np.random.default_rng(0)
-    distance = np.tile(np.hypot(*np.mgrid[-24:24, -24:24]), (10, 10))
-    peaks = (2, 5, 10, 20, 100, 2000)
-    report("integrated intensity; peak photons", *peaks)
-    for kind, shape, radius in (
-        ("spots, sigma 2", np.exp(-(distance**2) / 8), 7),
-        ("discs, radius 8", distance < 8, 12),
-    ):
-        errors = []
-        for peak in peaks:
-            noisy = np.rint(rng.poisson(peak * shape + 5) + rng.normal(100, 1.5, shape.shape)).astype("u2")
-            errors.append((enhance(noisy) - 105)[distance < radius].sum() / (peak * shape)[distance < radius].sum() - 1)
-        report(kind, *(f"{error:+.1%}" for error in errors))
-    noise = (rng.poisson(5, (1024, 1024)) + 100).astype("u2")
-    report(
-        "pure noise: the largest bump, in deviations of the input",
-        f"{np.abs(enhance(noise) - 105).max() / noise.std():.2f}",
-    )
-
-
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--lol", type=Path, help="the full LOL set, for its validation scenes")
@@ -108,5 +79,3 @@ if __name__ == "__main__":
     unseen_scenes("brackets", read_pairs(chosen.data / "brackets"))
     highlights_and_blacks(chosen.data)
     flicker(chosen.data)
-    microscopy(chosen.data)
-    photometry()

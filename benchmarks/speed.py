@@ -24,20 +24,19 @@ def typical(work):
 
 
 def against_peer(photo):
-    """enhance() changes malloc's settings, which speeds the peer up too, so the peer is timed before and after."""
+    """Both in one process, so under equal settings. The rounds alternate, so that a drifting machine cancels out."""
     network, tensor = HVICIDNet().eval(), torch.tensor(photo).permute(2, 0, 1)[None].contiguous() / 255
     peer = torch.inference_mode()(partial(network, tensor))
     peer()
-    as_shipped = seconds(peer, 3)
     rounds = []
     for _ in range(5):
         ours = typical(partial(enhance, photo))
         with mock.patch.object(device, "has_bfloat16", lambda _: False):
             rounds.append((ours, typical(partial(enhance, photo)), seconds(peer)))
-    ours, plain, tuned = np.median(rounds, 0)
-    report("600 x 400", "time", f"HVI-CIDNet, {as_shipped:.2f} s", f"with our malloc settings, {tuned:.2f} s")
+    ours, plain, theirs = np.median(rounds, 0)
+    report(f"600 x 400, {torch.backends.cpu.get_cpu_capability()}", "time", f"against HVI-CIDNet, {theirs:.2f} s")
     for name, took in (("enhance()", ours), ("without bfloat16", plain)):
-        report(name, f"{took * 1e3:.0f} ms", f"{as_shipped / took:.0f} times", f"{tuned / took:.0f} times")
+        report(name, f"{took * 1e3:.0f} ms", f"{theirs / took:.0f} times")
 
 
 def per_pixel(name, work, pixels, single, repeats=3):
@@ -55,9 +54,6 @@ def features(pairs, data, scratch):
     per_pixel("decompose, 12 MP", partial(decompose, large), 12e6, photo, 1)
     per_pixel("stack of 15 photos", partial(enhance, photos), pixels, photo)
     per_pixel("the same, lazy", enhance(da.from_array(photos, (1, -1, -1, -1))).compute, pixels, photo)
-    grey = photo[..., 1].astype("u2")
-    small = np.resize(photos[:, :384, :576, 1].reshape(15, 6, 64, 9, 64).swapaxes(2, 3), (1000, 64, 64)).astype("u2")
-    per_pixel("1,000 planes of 64 x 64, 16-bit", partial(enhance, small), small.size, grey, 5)
     for number in range(60):
         imwrite(scratch / f"in/{number}.png", photos[number % 15])
     per_pixel(
@@ -75,7 +71,7 @@ def features(pairs, data, scratch):
         photo,
         1,
     )
-    for model in ("fluorescence", "udcl", "rfr-cl"):
+    for model in ("udcl", "rfr-cl"):
         per_pixel(model, partial(enhance, photo, model), photo[..., 0].size, photo)
     huge = da.random.default_rng(0).integers(100, 120, (7200, 2048, 2048), "u2", chunks=(1, -1, -1))
     report("call on a lazy stack of 60 GB", f"{seconds(partial(enhance, huge)):.2f} s")
@@ -87,6 +83,7 @@ def features(pairs, data, scratch):
         scratch / "in/0.png",
         "-o",
         scratch / "one.png",
+        "--overwrite",
     ]
     report("command line, start to exit", f"{seconds(partial(subprocess.check_output, command), 3):.2f} s")
     return large
