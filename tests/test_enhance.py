@@ -137,14 +137,15 @@ def test_a_black_border_stays_black_and_does_not_count(dark):
 
 @pytest.mark.parametrize("name", ["astronaut.png", "chelsea.png", "camera.png", "ihc.png"])
 def test_a_well_lit_photo_is_left_alone(name):
-    assert evaluate(enhance(shipped(name), "photo"), shipped(name))["psnr"] >= 33
+    assert evaluate(enhance(shipped(name), "photo"), shipped(name))["psnr"] >= 35
 
 
 @pytest.mark.parametrize("name", ["astronaut.png", "chelsea.png", "coffee.png", "camera.png"])
-def test_a_brighter_input_gives_no_visibly_darker_result(name):
-    photo = shipped(name)[::2, ::2] / np.float32(255)
-    means = np.array([enhance(photo * gain, "photo").mean() for gain in np.geomspace(0.03, 1, 14)])
-    assert (np.maximum.accumulate(means) - means).max() < 4 / 255
+def test_the_result_changes_smoothly_and_is_never_darker_than_its_input(name):
+    photo, gains = shipped(name)[::4, ::4] / np.float32(255), np.geomspace(0.03, 1, 120)
+    means = np.array([enhance(photo * gain, "photo").mean() for gain in gains])
+    assert np.abs(np.diff(means)).max() < 8 / 255  # for 3% more light
+    assert (means > photo.mean() * gains - 0.2 / 255).all()
 
 
 def test_pure_noise_is_not_lifted(rng):

@@ -62,10 +62,11 @@ def test_a_huge_stack_reads_only_what_is_needed():
     result[1234].compute()
     assert sorted(reads) == list(range(1231, 1238))
     result = enhance(stack, "photo")
-    assert len(reads) <= 7 + 16
+    assert len(reads) == 7
     reads.clear()
     result[1234].compute()
-    assert reads == [1234]
+    assert len(reads) == len(set(reads)) <= 46
+    assert max(abs(read - 1234) for read in reads) <= 67
 
 
 def test_a_pyramid_gives_a_lazy_pyramid(dark):

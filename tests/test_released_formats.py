@@ -18,15 +18,16 @@ NOISY = [
     np.rint(image + (ROWS * 7919 + COLUMNS * 104729 + ROWS * COLUMNS * 31) % 17 - 8).astype("u2") for image in CLEAN
 ]
 RESULTS = np.load(DATA / "v1-results.npz")  # whole images, from the release that wrote the files, in float32
+EXPOSURE = 0.15  # given, since the rules for automatic exposure are no part of a model file
 
 
 @pytest.mark.parametrize("name", ["scene-retinex", "rfr", "pc-former"])
 def test_a_version_1_model_gives_the_same_picture(name, float32, tmp_path):
-    result = enhance(LOW[0], DATA / f"v1-{name}.safetensors")
+    result = enhance(LOW[0], DATA / f"v1-{name}.safetensors", exposure=EXPOSURE)
     assert np.abs(result.astype(int) - RESULTS[name]).max() <= 1
     assert (result != RESULTS[name]).mean() < 0.01
     load_model(DATA / f"v1-{name}.safetensors").copy().save(tmp_path / "again.safetensors")
-    assert np.array_equal(enhance(LOW[0], tmp_path / "again.safetensors"), result)
+    assert np.array_equal(enhance(LOW[0], tmp_path / "again.safetensors", exposure=EXPOSURE), result)
 
 
 @pytest.mark.parametrize("container", [np.asarray, da.from_array])
@@ -45,7 +46,12 @@ def test_a_version_1_checkpoint_resumes_to_the_same_model(name, images, result, 
     shutil.copy(DATA / f"{name}.checkpoint", tmp_path / "m.safetensors.checkpoint")
     model = train(*images, output=tmp_path / "m.safetensors", resume=True)
     assert model.card.training["steps"] == 4
-    assert np.abs(enhance(images[0][0], model).astype(float) - RESULTS[result]).max() <= within
+    assert (
+        np.abs(
+            enhance(images[0][0], model, exposure="keep" if model.linear else EXPOSURE).astype(float) - RESULTS[result]
+        ).max()
+        <= within
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["m.safetensors"]
 
 

@@ -51,10 +51,11 @@ def test_xarray_dims_name_the_axes(cells):
 
 def test_a_shared_gain_keeps_fades_and_empty_frames(lit):
     fade = np.stack([darken(lit, stops, seed=n) for n, stops in enumerate([5, 5, 6, 7])] + [np.zeros_like(lit)])
-    before, after = fade.mean((1, 2, 3)), enhance(fade).mean((1, 2, 3))
+    shadows = (lit.max(-1) > 40) & (lit.max(-1) < 100)  # above them, the tone curve bends
+    before, after = (stack[:, shadows].mean((1, 2)) for stack in (fade, enhance(fade)))
     assert after[0] > 3 * before[0]
     assert after / after[0] == pytest.approx(before / before[0], abs=0.05)
-    assert np.ptp(enhance(fade[:4], shared_gain=False).mean((1, 2, 3))) < 0.1 * after[0] * 2
+    assert np.ptp(enhance(fade[:4], shared_gain=False).mean((1, 2, 3))) < 0.2 * enhance(fade[0]).mean()
 
 
 def test_decompose_works_on_stacks(cells):

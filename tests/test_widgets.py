@@ -353,3 +353,18 @@ def test_the_panel_weighs_a_layers_file_and_units_and_says_why(viewer, open_pane
         exec(panel.as_python(), namespace)
         assert np.array_equal(namespace["result"], viewer.layers[-1].data)
         assert viewer.layers[-1].metadata["lowlight"]["model"] == reason.partition(",")[0]
+
+
+def test_the_shadows_slider_reaches_the_preview_and_run(viewer, open_panel, press, qtbot, dark):
+    viewer.add_image(dark)
+    panel = open_panel("Enhance")
+    qtbot.wait(100)
+    viewer.scene.camera.zoom = 0.5
+    viewer.screenshot(flash=False)
+    for amount in (1, 0.3):
+        panel.shadows.value = amount
+        settle(qtbot, panel)
+        assert np.abs(viewer.layers["preview"].data.astype(int) - enhance(dark, shadows=amount)).max() <= 1
+    panel.auto_shadows.value = True
+    press(panel, panel.run_button)
+    assert np.array_equal(viewer.layers[-1].data, enhance(dark))

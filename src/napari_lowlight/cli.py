@@ -46,13 +46,16 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         chosen = {name: arguments.pop(name) for name in FIELDS}
-        command(**arguments, options=Options(**chosen | {"exposure": _number_or_word(chosen["exposure"])}))
+        chosen |= {name: _number_or_word(chosen[name]) for name in ("exposure", "shadows")}
+        command(**arguments, options=Options(**chosen))
 
     own = dict(inspect.signature(command).parameters)
     del own["options"]
     flags = []
     for name, field in FIELDS.items():
-        kind = str if name in ("model", "exposure", "neighbours") else field.annotation  # these mix words and values
+        kind = (
+            str if name in ("model", "exposure", "shadows", "neighbours") else field.annotation
+        )  # these mix words and values
         annotation = Annotated[kind, Option(*(["--model", "-m"] if name == "model" else []), help=field.description)]  # type: ignore[valid-type]
         flags.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=annotation)

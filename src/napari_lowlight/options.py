@@ -29,6 +29,11 @@ class Options(BaseModel):
         title="'auto', 'keep' or between 0 and 1",
         description="auto judges the scene, keep only denoises, and a number in (0, 1) is the wanted mean brightness.",
     )
+    shadows: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = Field(
+        "auto",
+        title="'auto' or from 0 to 1",
+        description="From one gain for a whole photo (0) to lifting only its dark part and holding its lights (1).",
+    )
     strength: float = Field(
         1.0, ge=0, le=1, title="from 0 to 1", description="Blends from the input (0) to the full result (1)."
     )
@@ -50,7 +55,7 @@ class Options(BaseModel):
     shared_gain: bool = Field(
         True,
         title="True or False",
-        description="Give a stack of photos one gain, so that it does not flicker and fades stay fades.",
+        description="Give a video or a stack of photos one gain that changes slowly, so that fades stay fades.",
     )
     tile_size: int | None = Field(
         None,

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -185,6 +185,10 @@ class Layout:
         kept = [letter for letter in self.axes if letter in "YXS"]
         part = part.transpose([kept.index(letter) for letter in "YXS" if letter in kept])
         return part if "S" in kept else part[..., None]
+
+    def reader(self, image: Any, index: Index) -> Callable[[Box], np.ndarray]:
+        """Gives any part of one plane as (1, Y, X, S)."""
+        return lambda box: self.read(image, index, box)[None]
 
     def read_planes(self, image: Any, stack: Sequence[slice], box: Box) -> np.ndarray:
         """Load part of several planes as (N, Y, X, S)."""

@@ -17,8 +17,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from ..arrays.axes import Index, Layout, read_part
-from ..arrays.boxes import Box, round_up, spans, whole
+from ..arrays.boxes import round_up, spans, whole
 from ..arrays.containers import as_dask
+from ..restorers.base import Prepared
 from .on_demand import Key, OnDemand
 from .plan import RenderPlan
 from .tiles import Region, Renderer, position, prepare_plane, run_key
@@ -99,7 +100,7 @@ class _Graph:
         else:
             layers |= self._source.dask.layers
             dependencies |= self._source.dask.dependencies
-        layers[names["prepare"]] = OnDemand(names["prepare"], stack if self._prepares_apart else (0,), self._prepare)
+        layers[names["prepare"]] = OnDemand(names["prepare"], stack, self._prepare)
         layers[names["render"]] = OnDemand(names["render"], (*stack, *blocks), self._render)
         dependencies[names["prepare"]] = {names["shared"], names["read"]}
         dependencies[names["render"]] = {names["shared"], names["read"], names["prepare"]}
@@ -107,10 +108,6 @@ class _Graph:
         chunks = (*((1,) * n for n in stack), *sides, (sum(output.samples for output, _ in plan.outputs),))
         meta = np.empty((0,) * len(chunks), plan.outputs[0][1])
         return da.Array(HighLevelGraph(layers, dependencies), names["render"], chunks, meta=meta)
-
-    @property
-    def _prepares_apart(self) -> bool:
-        return self._in_blocks or self._surveyed is not None
 
     def _read(self, key: Key) -> Task:
         _, *piece, row, column, _ = key
@@ -125,11 +122,12 @@ class _Graph:
 
     def _render(self, key: Key) -> Task:
         index, (row, column) = key[1:-3], key[-3:-1]
-        prepared = [TaskRef((self._names["prepare"], *index))] if self._prepares_apart else []
-        box = self._rows[row], self._columns[column]
-        return Task(
-            key, _render_block, TaskRef(self._plan_key), self._region(index, row, column), index, box, *prepared
-        )
+        others = self._plan.restorer.looks_at(self._plan.layout, index)
+        # A whole plane is prepared by the task that renders it, which spares joining its pieces twice.
+        apart = [index] if self._in_blocks or self._surveyed is not None else []
+        looks = List(*(TaskRef((self._names["prepare"], *plane)) for plane in others + apart))
+        block = _Opaque((index, (self._rows[row], self._columns[column]), others + apart))
+        return Task(key, _render_block, TaskRef(self._plan_key), self._region(index, row, column), block, looks)
 
     def _region(self, index: Index, row: int, column: int) -> Task:
         """Joins the pieces that hold one block of one plane, and its neighbours."""
@@ -203,9 +201,11 @@ def _prepare_level(plan: RenderPlan, level: _Opaque, index: Index) -> Any:
     return prepare_plane(plan, _inside_a_task(array), layout, index)
 
 
-def _render_block(plan: RenderPlan, source: Region, index: Index, box: Box, *prepared: Any) -> np.ndarray:
-    """A block that is a whole plane is prepared here."""
-    results = Renderer(plan, source, *(prepared or [_prepare_loaded(plan, source, index)])).render(box)
+def _render_block(plan: RenderPlan, source: Region, block: _Opaque, looks: list[Any]) -> np.ndarray:
+    index, box, looked_at = block.value
+    others = dict(zip(looked_at, looks, strict=True))
+    own = others[index] if index in others else _prepare_loaded(plan, source, index)
+    results = Renderer(plan, source, Prepared(own, plan.layout, [index], others)).render(box)
     join = np.ma.concatenate if np.ma.isMaskedArray(results[0]) else np.concatenate
     joined = join(results, -1) if len(results) > 1 else results[0]
     return joined.reshape(*(1,) * len(index), *joined.shape[1:])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
 
 from ..arrays.axes import Index, Layout
 from ..arrays.boxes import Box, ceil_div, extent
@@ -15,11 +14,11 @@ from ..arrays.pyramids import is_pyramid
 from ..models.store import load_model
 from ..options import Options
 from ..progress import Job, Progress
+from ..restorers.base import Prepared
 from .plan import RenderPlan, make_plan, surveyed_level
-from .tiles import Memos, Region, Renderer, empty_results, prepare_plane
+from .tiles import Memos, PreparedPlanes, Region, Renderer, empty_results
 
 QUICK_PIXELS = 2**19
-_REMEMBERED_PLANES = 256
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Previewer:
         if key != self._plan_key:
             self._plan, self._plan_key = make_plan(self._image, options), key
             self._limits: Levels | None = None
-            self._prepared: LRUCache[object, Any] = LRUCache(_REMEMBERED_PLANES)
+            self._looks: dict[Layout, PreparedPlanes] = {}
             self._memo_key: object = None
             self._memos: Memos = {}
         return self._plan.adjusted(options)
@@ -96,12 +95,11 @@ class Previewer:
             yield Progress(done, area)
         return Rendering(targets[0][0], (rows.start * step, columns.start * step), step)
 
-    def _prepare(self, plan: RenderPlan, image: Any, layout: Layout, view: View) -> Any:
+    def _prepare(self, plan: RenderPlan, image: Any, layout: Layout, view: View) -> Prepared:
         if layout.stack_shape == plan.layout.stack_shape:  # a pyramid that also shrinks in Z has other planes
             image, layout = unwrap(surveyed_level(self._image, layout.axes)[0], layout.axes)
-        if (key := (layout, view.index)) not in self._prepared:
-            self._prepared[key] = prepare_plane(plan, image, layout, view.index)
-        return self._prepared[key]
+        looks = self._looks.setdefault(layout, PreparedPlanes(plan, image, layout))
+        return looks.around(looks.of(view.index), [view.index])
 
 
 def display_limits(plan: RenderPlan, image: Any) -> Levels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from ..arrays.axes import Index, Layout
 from ..arrays.boxes import Box, Size, ceil_div, extent, grid, round_up, within
 from ..errors import LowlightError
 from ..nets.base import Place
-from ..restorers.base import Tile
+from ..restorers.base import Prepared, Tile
 from .device import is_out_of_memory, running_on
 from .plan import RenderPlan
 
 Memos = dict[tuple[int, ...], dict[str, Any]]  # by tile
+_REMEMBERED_PLANES = 128
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,19 @@ def read_planes(plan: RenderPlan, image: Any, index: Index, planes: slice, box: 
 
 def prepare_plane(plan: RenderPlan, image: Any, layout: Layout, index: Index) -> Any:
     """The restorer's look at one plane, which it reads part by part if it needs it at all."""
-    return plan.restorer.prepare(lambda box: layout.read(image, index, box)[None], layout.size, layout.channel(index))
+    return plan.restorer.prepare(layout.reader(image, index), layout.size, layout.channel(index))
+
+
+class PreparedPlanes:
+    """Remembers the looks at the latest planes of an image, which the next ones will look at too."""
+
+    def __init__(self, plan: RenderPlan, image: Any, layout: Layout) -> None:
+        self._restorer, self._layout = plan.restorer, layout
+        self.of = lru_cache(_REMEMBERED_PLANES)(partial(prepare_plane, plan, image, layout))
+
+    def around(self, own: Any, indices: list[Index]) -> Prepared:
+        others = {other: self.of(other) for index in indices for other in self._restorer.looks_at(self._layout, index)}
+        return Prepared(own, self._layout, indices, others)
 
 
 def empty_results(plan: RenderPlan, shape: tuple[int, ...]) -> list[np.ndarray]:
@@ -76,9 +90,9 @@ def with_mask(result: np.ndarray, source: np.ndarray, samples_axis: int | None =
 
 
 class Renderer:
-    """A plan applied to one region. `prepared` is what the restorer's `prepare` gave for its wanted planes."""
+    """A plan applied to one region."""
 
-    def __init__(self, plan: RenderPlan, source: Region, prepared: Any, memos: Memos | None = None) -> None:
+    def __init__(self, plan: RenderPlan, source: Region, prepared: Prepared, memos: Memos | None = None) -> None:
         self._plan, self._source, self._prepared, self._memos = plan, source, prepared, memos
 
     def render(self, box: Box) -> list[np.ndarray]:

@@ -196,6 +196,7 @@ def read_header(path: Path, kind: str) -> dict[str, Any]:
 
 def _migrate_from_1(model: dict[str, Any]) -> None:
     model["restorer"] = LevelledDenoiser.kind if model.pop("linear") else Relighter.kind
+    model["config"]["curve"] = False
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -205,6 +206,8 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
         tensors = safetensors.torch.load(path.read_bytes())  # not mapped, so that the file can be replaced
     if header.get("sha256") != _digest(tensors):
         raise LowlightError(f"{path} is damaged: its weights do not match their checksum.")
+    if header["format_version"] == 1:  # its meters had a second level, for images without colour noise
+        tensors = {name: tensor for name, tensor in tensors.items() if not name.endswith("meter.when_clean")}
     return tensors, header
 
 

@@ -1,12 +1,14 @@
 """What the networks have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from .tone import plain
 
 THUMBNAIL = 64
 FLOOR = 1e-3  # keeps ratios and logarithms of black finite
@@ -81,9 +83,16 @@ class SceneNetwork(Network):
     Images are (N, 3, Y, X) in [0, 1]. Exposures are wanted means, of shape (N, 1, 1, 1).
     """
 
-    def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:
-        """Decide everything that is global."""
-        return {"gain": lift_to(thumbnail, exposure), "light": smooth_light(thumbnail)}
+    curve: bool  # False in models of format version 1, which know only a plain gain
+    curved_tone: ClassVar[Callable[[Tensor, Tensor], Tensor]]
+
+    def tone(self, image: Tensor, gain: Tensor) -> Tensor:
+        """The tone curve that the network starts from."""
+        return type(self).curved_tone(image, gain) if self.curve else plain(image, gain)
+
+    def analyze(self, thumbnail: Tensor, exposure: Tensor, own: Tensor | None = None) -> Scene:
+        """Decide everything that is global. A frame of a video is relit by another thumbnail than its `own`."""
+        raise NotImplementedError
 
     def encode(self, tile: Tensor, scene: Scene, region: Region) -> list[Tensor]:
         """The work that does not depend on the exposure, which a preview can keep."""
@@ -95,10 +104,9 @@ class SceneNetwork(Network):
     def restore(self, tile: Tensor, scene: Scene, region: Region) -> Tensor:
         return self.decode(self.encode(tile, scene, region), scene, region)
 
-    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene, region: Region) -> tuple[Tensor, Tensor]:
-        """The illumination before and after. Reflectance is the restored tile over the second."""
-        light = region.sample(scene["light"])
-        return light, light * scene["gain"]
+    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene) -> list[Tensor]:
+        """The illumination before and after, if the network has its own idea of them."""
+        return []
 
     def forward(self, image: Tensor, exposure: Tensor) -> Tensor:
         scene = self.analyze(F.adaptive_avg_pool2d(image, THUMBNAIL), exposure)

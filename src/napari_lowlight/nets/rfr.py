@@ -7,8 +7,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .base import FLOOR, Region, Scene, SceneNetwork
+from .base import FLOOR, Region, Scene, SceneNetwork, lift_to, smooth_light
 from .blocks import ConvPair, Stage, conv, double, halve, with_root
+from .tone import camera, develop, light_of, stops_to
 
 # The modules see every scene this much darker than they are to paint it. They paint it at an
 # ordinary exposure, where they are accurate, and a plain gain takes it the rest of the way.
@@ -58,26 +59,32 @@ class RFR(SceneNetwork):
     architecture = "rfr"
     light_channels = 3
     align, stride, halo, tile = 64, 16, 192, 768
+    curved_tone = camera
 
     def __init__(
         self,
         widths: Sequence[int] = (16, 32, 64, 96, 128),
         decomposition: Literal["learned", "none", "classical"] = "learned",
+        curve: bool = True,
     ) -> None:
         super().__init__()
         if decomposition not in ("learned", "none", "classical"):
             raise ValueError(f"Unknown decomposition {decomposition!r}.")
-        self.config = {"widths": list(widths), "decomposition": decomposition}
-        self.decomposition = decomposition
+        self.config = {"widths": list(widths), "decomposition": decomposition, "curve": curve}
+        self.decomposition, self.curve = decomposition, curve
         self.reflectance = Encoder(widths, [ConvPair(width) for width in widths[:-1]])
         self.illumination = Encoder(widths, [Stage(width, max(1, width // 16)) for width in widths[:-1]])
         self.synthesis = Synthesis(widths)
 
-    def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:
+    def analyze(self, thumbnail: Tensor, exposure: Tensor, own: Tensor | None = None) -> Scene:
         final_gain = (exposure + FLOOR) / (exposure.clamp(*_ORDINARY_EXPOSURES) + FLOOR)
-        return super().analyze(thumbnail, exposure) | {"final_gain": final_gain}
+        light = smooth_light(thumbnail if own is None else own)
+        scene = {"gain": lift_to(thumbnail, exposure), "final_gain": final_gain, "light": light}
+        return scene | {"stops": stops_to(thumbnail, exposure / final_gain)} if self.curve else scene
 
     def level(self, tile: Tensor, scene: Scene) -> Tensor:
+        if self.curve:
+            return develop(light_of(tile) * scene["stops"].exp2()) * WORKING_LEVEL
         return tile * (scene["gain"] / scene["final_gain"] * WORKING_LEVEL)
 
     def decode(self, encoded: list[Tensor], scene: Scene, region: Region) -> Tensor:
@@ -93,12 +100,11 @@ class RFR(SceneNetwork):
             reflectance = self.reflectance(for_reflectance)
         return self.synthesis(reflectance, illumination) * scene["final_gain"]
 
-    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene, region: Region) -> tuple[Tensor, Tensor]:
+    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene) -> list[Tensor]:
         """Eq. 10: picture each module's features by feeding white to the other one."""
         if self.decomposition != "learned":
-            light, relit = super().lighting(tile, restored, scene, region)
-            return light.expand_as(tile), relit.expand_as(tile)
+            return []
         low, white = self.level(tile, scene), torch.full_like(tile, WORKING_LEVEL)
         reflectance = self.synthesis(self.reflectance(low), self.illumination(white)).clamp(min=10 * FLOOR)
         light = self.synthesis(self.reflectance(white), self.illumination(low)).clamp(min=10 * FLOOR)
-        return light * scene["final_gain"] / scene["gain"], restored / reflectance
+        return [light * scene["final_gain"] / scene["gain"], restored / reflectance]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .base import FLOOR, THUMBNAIL, Region, Scene, SceneNetwork, lift_to, mean_of, smooth_light
 from .blocks import ConvPair, Stage, channels_last, conv, double, halve, zeroed
+from .tone import shoulder, shouldered
 
 
 class SceneIllumination(nn.Module):
@@ -35,14 +36,19 @@ class SceneIllumination(nn.Module):
 
 
 class SceneRetinex(SceneNetwork):
-    """Enhanced = reflectance x relit illumination. Logarithms and the product stay in float32."""
+    """Enhanced = reflectance x relit illumination, through a shoulder.
+
+    Logarithms and the product stay in float32.
+    """
 
     architecture = "scene-retinex"
     align, stride, halo = 16, 16, 112
+    curved_tone = shouldered
 
-    def __init__(self, widths: Sequence[int] = (32, 64, 96, 128), scene_width: int = 64) -> None:
+    def __init__(self, widths: Sequence[int] = (32, 64, 96, 128), scene_width: int = 64, curve: bool = True) -> None:
         super().__init__()
-        self.config = {"widths": list(widths), "scene_width": scene_width}
+        self.config = {"widths": list(widths), "scene_width": scene_width, "curve": curve}
+        self.curve = curve
         self.illumination = SceneIllumination(scene_width)
         self.reflectance = nn.ModuleList(nn.Sequential(halve(a, b), ConvPair(b)) for a, b in pairwise((4, *widths)))
         self.modulate = nn.ModuleList(zeroed(conv(scene_width, 2 * width, 1)) for width in widths[1:])
@@ -50,10 +56,13 @@ class SceneRetinex(SceneNetwork):
         self.synthesis = nn.ModuleList(ConvPair(width) for width in widths[:-1])
         self.head = zeroed(conv(widths[0], 12))
 
-    def analyze(self, thumbnail: Tensor, exposure: Tensor) -> Scene:
+    def analyze(self, thumbnail: Tensor, exposure: Tensor, own: Tensor | None = None) -> Scene:
         log_gain, features = self.illumination(thumbnail, exposure)
-        log_light = smooth_light(thumbnail).log()
-        scene = {"log_light": log_light, "log_relit": log_light + log_gain}
+        log_light = smooth_light(thumbnail if own is None else own).log()
+        scene = {"log_light": log_light, "log_relit": log_light + log_gain, "shoulder": torch.ones_like(exposure)}
+        if self.curve:
+            scene["shoulder"] = _gain_through_shoulder(thumbnail, exposure)
+            scene["log_relit"] = scene["log_relit"] + (scene["shoulder"] / lift_to(thumbnail, exposure)).log()
         for level, modulate in enumerate(self.modulate):
             scale, scene[f"shift{level}"] = modulate(features).chunk(2, 1)
             scene[f"scale{level}"] = scale + 1
@@ -77,7 +86,14 @@ class SceneRetinex(SceneNetwork):
             features = self.synthesis[level](features.add_(skips[level]))
         correction = F.pixel_shuffle(self.head(features).contiguous(), 2)
         reflectance = (ratio + correction).clamp(max=9).exp() - 1
-        return reflectance * region.sample(scene["log_relit"]).exp()
+        return shoulder(reflectance * region.sample(scene["log_relit"]).exp(), scene["shoulder"])
 
-    def lighting(self, tile: Tensor, restored: Tensor, scene: Scene, region: Region) -> tuple[Tensor, Tensor]:
-        return region.sample(scene["log_light"]).exp(), region.sample(scene["log_relit"]).exp()
+
+def _gain_through_shoulder(thumbnail: Tensor, exposure: Tensor) -> Tensor:
+    """The gain that brings a scene to an exposure: four Newton steps, to at most four times the plain gain."""
+    plain = gain = lift_to(thumbnail, exposure)
+    for _ in range(4):
+        lit = shoulder(thumbnail * gain, gain)
+        slope = mean_of(lit * (1 - lit**2)) + FLOOR
+        gain = (gain * ((exposure - mean_of(lit)) / slope).clamp(-0.7, 0.7).exp()).clamp(plain, 4 * plain)
+    return torch.where(plain > 1, gain, plain)

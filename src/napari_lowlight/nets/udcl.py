@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import Region, Scene, SceneNetwork
+from .base import Region, Scene, SceneNetwork, lift_to
 from .blocks import ConvPair, Stage, conv, double, halve, with_root, zeroed
+from .tone import camera, develop, light_of, stops_to
 
 PAPER_SIZE = {"stem": 64, "width": 256, "depths": (2, 4, 4, 2), "heads": (4, 8, 8, 4)}
 _MLP_RATIOS = (2, 4, 4, 2)
@@ -19,6 +20,7 @@ class PCFormer(SceneNetwork):
 
     architecture = "pc-former"
     align, stride, halo = 64, 8, 192
+    curved_tone = camera
 
     def __init__(
         self,
@@ -28,6 +30,7 @@ class PCFormer(SceneNetwork):
         heads: Sequence[int] = (2, 4, 4, 2),
         skips: bool = True,
         residual_blocks: bool = True,
+        curve: bool = True,
     ) -> None:
         super().__init__()
         self.config = {
@@ -37,7 +40,9 @@ class PCFormer(SceneNetwork):
             "heads": list(heads),
             "skips": skips,
             "residual_blocks": residual_blocks,
+            "curve": curve,
         }
+        self.curve = curve
         self.skips, self.halo = skips, self.halo + 64 * (max(depths) > 2)
         self.feature_widths = (2 * stem, width, width)
 
@@ -52,8 +57,13 @@ class PCFormer(SceneNetwork):
         self.refine = block(2 * stem)
         self.head = nn.Sequential(block(stem), zeroed(conv(stem, 3)))
 
+    def analyze(self, thumbnail: Tensor, exposure: Tensor, own: Tensor | None = None) -> Scene:
+        return {"stops": stops_to(thumbnail, exposure)} if self.curve else {"gain": lift_to(thumbnail, exposure)}
+
     def level(self, tile: Tensor, scene: Scene) -> Tensor:
-        """One gain for the scene stands in for instance norm, which would differ from tile to tile."""
+        """One exposure for the scene stands in for instance norm, which would differ from tile to tile."""
+        if self.curve:
+            return develop(light_of(tile) * scene["stops"].exp2())
         return (tile * scene["gain"]).clamp(max=_BRIGHTEST)
 
     def features(self, levelled: Tensor) -> list[Tensor]:

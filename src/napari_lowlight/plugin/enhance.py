@@ -64,7 +64,7 @@ class EnhanceWidget(SettingsPanel):
         self.preview.changed.connect(self._on_preview)
         self.preview.native.clicked.connect(lambda on: setattr(self, "_preview_declined", not on))
         self.wipe.changed.connect(self.preview_layer.draw)
-        for slider in (self.brightness, self.strength, self.wipe):
+        for slider in (self.brightness, self.shadows, self.strength, self.wipe):
             slider.changed.connect(self._offer_preview)
         self.connect_controls()
 

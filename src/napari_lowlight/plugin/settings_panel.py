@@ -32,6 +32,13 @@ class SettingsPanel(Panel):
         self.brightness = FloatSlider(
             name="brightness", value=0.45, min=0.05, max=0.9, step=0.01, tooltip="The wanted mean brightness."
         )
+        self.auto_shadows = CheckBox(
+            name="auto_shadows",
+            text="automatic shadows",
+            value=True,
+            tooltip="Judge from the scene how much is needed.",
+        )
+        self.shadows = FloatSlider(name="shadows", value=0.5, min=0, max=1, step=0.01, tooltip=help_of("shadows"))
         self.strength = FloatSlider(name="strength", value=1, min=0, max=1, step=0.01, tooltip=help_of("strength"))
         self.axes = LineEdit(name="axes", tooltip=f"{help_of('axes')} Correct the guess if it is wrong.")
         self.neighbours = choice("neighbours", ["auto", "Z", "T", "none"], help_of("neighbours"))
@@ -44,7 +51,9 @@ class SettingsPanel(Panel):
         self.tile_size.native.setSpecialValueText("auto")
         self.device = choice("device", ["auto", "cpu", "cuda", "mps"], help_of("device"))
         self.run_button = button("Run", "Work on the whole layer.", self.guarded(self.run))
-        self.main = form(self.layer, self.model, self.exposure, self.brightness, self.strength)
+        self.main = form(
+            self.layer, self.model, self.exposure, self.brightness, self.auto_shadows, self.shadows, self.strength
+        )
         self.advanced = form(self.axes, self.neighbours, self.in_range, self.shared_gain, self.tile_size, self.device)
         self.chosen = text_label("chosen")
         self.problem = ""
@@ -56,9 +65,10 @@ class SettingsPanel(Panel):
         """Call this once the subclass has its own controls."""
         self.layer.changed.connect(self._on_layer)
         self.brightness.changed.connect(lambda: setattr(self.exposure, "value", MANUAL))
-        for control in (self.model, self.exposure, *self.advanced):
+        self.shadows.changed.connect(lambda: setattr(self.auto_shadows, "value", False))
+        for control in (self.model, self.exposure, self.auto_shadows, *self.advanced):
             control.changed.connect(self.check)
-        for slider in (self.brightness, self.strength):
+        for slider in (self.brightness, self.shadows, self.strength):
             slider.changed.connect(self._on_slider)
         self.listen([models_changed], self._on_layers)
         if (active := self.viewer.layers.selection.active) in self.layer.choices:
@@ -81,6 +91,7 @@ class SettingsPanel(Panel):
         return Options(
             model=self.model.value,
             exposure=round(self.brightness.value, 2) if self.exposure.value == MANUAL else self.exposure.value,
+            shadows="auto" if self.auto_shadows.value else round(self.shadows.value, 2),
             strength=round(self.strength.value, 2),
             axes=self.axes.value.strip().upper() or None,
             neighbours=self.neighbours.value,

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import torch
 
-from ..arrays.axes import Layout
+from ..arrays.axes import Index, Layout
 from ..arrays.boxes import Box, Size
 from ..arrays.levels import Levels
 from ..nets.base import Network, Place
@@ -65,6 +65,15 @@ class Tile:
         return self.pixels[(self.planes, *self.core)]
 
 
+class Prepared(NamedTuple):
+    """What `prepare` gave for the wanted planes of a tile, and for each other plane that they look at."""
+
+    own: Any
+    layout: Layout
+    indices: list[Index]
+    others: Mapping[Index, Any]
+
+
 class Restorer(ABC):
     """Made for one image, of which it keeps no pixels, so that it can travel to a cluster."""
 
@@ -83,7 +92,7 @@ class Restorer(ABC):
         self._adopt(options)
 
     def adjusted(self, options: Options) -> Self:
-        """The same, with another exposure or strength. It does not read the image again."""
+        """The same, with another exposure, shadows or strength. It does not read the image again."""
         other = copy.copy(self)
         other._adopt(options)
         return other
@@ -98,12 +107,16 @@ class Restorer(ABC):
         """Whatever a tile cannot know about its own planes. `restore` gets it back."""
         return None
 
+    def looks_at(self, layout: Layout, index: Index) -> list[Index]:
+        """The other planes whose `prepare` a plane needs, in their order. It needs none of their pixels."""
+        return []
+
     @abstractmethod
     def outputs(self, layers: bool) -> list[Output]:
         """What `restore` gives: the result alone or, with `layers`, the four of a `Retinex`."""
 
     @abstractmethod
-    def restore(self, tile: Tile, prepared: Any, backend: Backend, layers: bool) -> list[np.ndarray]:
+    def restore(self, tile: Tile, prepared: Prepared, backend: Backend, layers: bool) -> list[np.ndarray]:
         """The wanted part of a tile, as (N, Y, X, colours) with values that fit the outputs' dtypes."""
 
     @abstractmethod

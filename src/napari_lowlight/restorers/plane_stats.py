@@ -10,18 +10,17 @@ from torch import Tensor
 
 from ..arrays.boxes import Box, Size, grid, whole
 from ..arrays.levels import Levels
-from ..nets.base import THUMBNAIL, mean_of
+from ..nets.base import THUMBNAIL
 from .base import ReadPlanes
 
 PART = (1024, 4096)  # planes are summed in parts of this size, whatever their chunks
-_QUANTISATION_GRAIN = 0.175 / 255  # what rounding to 8 bits alone gives
 
 
 class PlaneStats(NamedTuple):
     """Facts about a batch of planes, each along the first axis."""
 
     thumbnail: Tensor  # (N, 3, 64, 64), with gaps filled in
-    grain: Tensor  # colour noise over the mean
+    seen: Tensor  # (N, 64, 64): the cells that are not all gaps
     constant: Tensor
     grey: Tensor
 
@@ -31,13 +30,10 @@ class _PartSums(NamedTuple):
     weight: Tensor
     lowest: Tensor
     highest: Tensor
-    grain: Tensor  # (N, 2): sum and count
 
     def merge(self, other: "_PartSums") -> "_PartSums":
         lowest, highest = self.lowest.minimum(other.lowest), self.highest.maximum(other.highest)
-        return _PartSums(
-            self.total + other.total, self.weight + other.weight, lowest, highest, self.grain + other.grain
-        )
+        return _PartSums(self.total + other.total, self.weight + other.weight, lowest, highest)
 
 
 def to_unit(pixels: np.ndarray, levels: Levels) -> tuple[Tensor, Tensor | None]:
@@ -57,10 +53,8 @@ def plane_stats(read: ReadPlanes, size: Size, levels: Levels, bound: Callable[[T
     sums = reduce(_PartSums.merge, (_sum_part(read(box), box, size, levels, bound) for box in grid(whole(size), PART)))
     mean = sums.total.sum((2, 3), keepdim=True) / sums.weight.sum((2, 3), keepdim=True).clamp(min=1)
     thumbnail = torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
-    noise = sums.grain[:, 0].clamp(min=0) / sums.grain[:, 1].clamp(min=1)
-    grain = (noise**2 - _QUANTISATION_GRAIN**2).clamp(min=0).sqrt() / (mean_of(thumbnail).flatten() + 1e-6)
     grey = (thumbnail.amax(1) - thumbnail.amin(1)).amax((1, 2)) < 1e-6
-    return PlaneStats(thumbnail, grain, (sums.lowest >= sums.highest).all(1), grey)
+    return PlaneStats(thumbnail, sums.weight.amax(1) > 0, (sums.lowest >= sums.highest).all(1), grey)
 
 
 def _sum_part(pixels: np.ndarray, box: Box, size: Size, levels: Levels, bound: Callable[[Tensor], Tensor]) -> _PartSums:
@@ -73,7 +67,7 @@ def _sum_part(pixels: np.ndarray, box: Box, size: Size, levels: Levels, bound: C
         weight = rows @ (~gaps).float() @ columns.T
         lowest, highest = unit.masked_fill(gaps, np.inf).amin((2, 3)), unit.masked_fill(gaps, -np.inf).amax((2, 3))
     unit = bound(unit)
-    return _PartSums(rows @ (unit @ columns.T), weight, lowest, highest, _grain(unit))
+    return _PartSums(rows @ (unit @ columns.T), weight, lowest, highest)
 
 
 @lru_cache(maxsize=64)
@@ -81,15 +75,3 @@ def _bins(start: int, stop: int, full: int) -> np.ndarray:
     """Which pixels fall in which thumbnail cell, as in adaptive average pooling."""
     cell, pixel = np.arange(THUMBNAIL)[:, None], np.arange(start, stop)
     return ((cell * full // THUMBNAIL <= pixel) & (pixel * THUMBNAIL < (cell + 1) * full)).astype(np.float32)
-
-
-def _grain(unit: Tensor) -> Tensor:
-    """Pixel-to-pixel changes of colour on every eighth row, less those that come with a change of brightness.
-
-    Sensors make the first kind, and texture mostly the second.
-    """
-    if unit.shape[1] == 1:
-        return torch.zeros(len(unit), 2)
-    green, blue = unit[:, 1, ::8], unit[:, 2, ::8]
-    colour, brightness = (rows.diff(2).abs().sum((1, 2)) / 3 for rows in (blue - green, green))
-    return torch.stack([colour - brightness / 2, (green[..., 1:-1] > 0).sum((1, 2))], 1)

@@ -1,10 +1,12 @@
 """Run a network that looks at the scene first on one tile."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..nets.base import Region, Scene
+from ..nets.base import Place, Region, Scene
 from .base import Backend, Tile
 
 
@@ -15,15 +17,17 @@ def gaps_filled(unit: Tensor, gaps: Tensor | None, thumbnail: Tensor, tile: Tile
     return torch.where(gaps.to(unit.device), filling, unit)
 
 
-def run_network(backend: Backend, image: Tensor, scene: Scene, tile: Tile, lights: bool) -> list[Tensor]:
-    """The restored image and, if wanted, its light before and after. All have the size of `image`."""
+def run_network(
+    backend: Backend, image: Tensor, scene: Scene, place: Place, memo: dict[str, Any], lights: bool
+) -> list[Tensor]:
+    """The restored image and, if wanted, the network's own light before and after. `memo` keeps the encoded image."""
     network, (height, width) = backend.network, image.shape[2:]
     if height % network.stride or width % network.stride:
         image = F.pad(image, (0, -width % network.stride, 0, -height % network.stride), mode="replicate")
-    image, region = image.expand(-1, 3, -1, -1), Region([tile.place], (image.shape[2], image.shape[3]))
+    image, region = image.expand(-1, 3, -1, -1), Region([place], (image.shape[2], image.shape[3]))
     with backend.precision():
-        if "encoded" not in tile.memo:
-            tile.memo["encoded"] = network.encode(image, scene, region)
-        restored = network.decode(tile.memo["encoded"], scene, region)
-        layers = [restored, *network.lighting(image, restored, scene, region)] if lights else [restored]
+        if "encoded" not in memo:
+            memo["encoded"] = network.encode(image, scene, region)
+        restored = network.decode(memo["encoded"], scene, region)
+        layers = [restored, *network.lighting(image, restored, scene)] if lights else [restored]
     return [layer[..., :height, :width] for layer in layers]

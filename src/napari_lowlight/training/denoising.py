@@ -17,9 +17,9 @@ from ..nets.base import mean_of
 from ..nets.stack_denoiser import REACH, StackDenoiser
 from ..progress import Job
 from ..restorers.denoise.defects import mended
-from ..restorers.denoise.flux import blurred
 from ..restorers.denoise.neighbours import neighbour_axis, stack_features
 from ..restorers.denoise.restorer import Denoiser, in_whole_cells
+from ..restorers.flux import blurred
 from .config import SupervisedConfig
 from .frames import Frame, InRange, SceneFrame
 from .recipe import Dataset, Recipe

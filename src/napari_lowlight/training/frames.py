@@ -13,7 +13,7 @@ from ..arrays.boxes import Box, Size, ceil_div
 from ..arrays.levels import Levels, photo_levels
 from ..progress import Job
 from ..restorers.plane_stats import PlaneStats, to_unit
-from ..restorers.relight.exposure import black_to_white, photo_stats
+from ..restorers.relight.thumbnails import PhotoStats, black_to_white, photo_stats
 from .sources import Source
 
 _MOST_HELD_OUT = 25
@@ -70,7 +70,7 @@ class SceneFrame(Frame):
 
 
 def scene_frames(
-    source: Source, layout: Layout, levels: list[Levels], look: Callable[..., PlaneStats]
+    source: Source, layout: Layout, levels: list[Levels], look: Callable[..., PlaneStats | PhotoStats]
 ) -> Job[list[SceneFrame | None]]:
     """The planes of a source, with None for those that are constant or all gaps. `levels` are by channel."""
     image, frames = source.open()[0], []
@@ -89,7 +89,7 @@ def photo_frames(source: Source, layout: Layout, in_range: InRange) -> Job[list[
         levels = Levels(*in_range)
     else:
         levels = photo_levels(image, layout)
-    return scene_frames(source, layout, [levels] * layout.length("C"), lambda *plane: photo_stats(*plane).stats)
+    return scene_frames(source, layout, [levels] * layout.length("C"), photo_stats)
 
 
 def hold_out(

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..engine.device import mixed_precision
 from ..nets.base import mean_of, smooth_light
 from ..nets.scene_retinex import SceneRetinex
+from ..nets.tone import shoulder
 from . import losses
 from .config import SupervisedConfig
 from .recipe import Recipe
@@ -31,7 +32,8 @@ class Supervised(Recipe):
             scene = self.network.analyze(batch.low_thumbnail, mean_of(lit))
             output = self.network.restore(batch.low, scene, batch.region)
         # RFR eq. 3: the reflectance is the normal image's, so the relit illumination is too.
-        retinex = config.retinex_weight * (scene["log_relit"] - smooth_light(lit).log()).abs().mean()
+        relit = shoulder(scene["log_relit"].exp(), scene["shoulder"])
+        retinex = config.retinex_weight * (relit / smooth_light(lit)).log().abs().mean()
         return {"reconstruction": self.reconstruction(output, batch), "retinex": retinex}
 
     def wanted_thumbnail(self, batch: Batch) -> Tensor:

@@ -15,9 +15,9 @@ from ...nets.base import mean_of
 from ...nets.scene_retinex import SceneRetinex
 from ...options import Options
 from ..base import Backend, ReadPlanes, Tile, Trained
+from ..flux import FLUX_HALO, flux_kept
 from ..plane_stats import PlaneStats, plane_stats, to_unit
 from ..scene_network import gaps_filled, run_network
-from .flux import FLUX_HALO, flux_kept
 from .measurement import MeasurementRestorer
 
 _TRAINED_PEAKS = (0.1, 1.0)  # the network knows planes whose thumbnails peak in this range
@@ -49,7 +49,7 @@ class LevelledDenoiser(MeasurementRestorer):
         gain = peak.clamp(*_TRAINED_PEAKS) / peak
         with backend.precision():
             scene = backend.network.analyze(thumbnail * gain, mean_of(thumbnail * gain))
-        (restored,) = run_network(backend, visible * gain, scene, tile, lights=False)
+        (restored,) = run_network(backend, visible * gain, scene, tile.place, {}, lights=False)
         grey = stats.grey.view(-1, 1, 1, 1).to(device)
         restored = torch.where(grey, restored.mean(1, keepdim=True), restored)[:, : self.colours]
         result = unit + flux_kept(restored / gain - visible)

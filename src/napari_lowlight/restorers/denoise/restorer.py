@@ -12,8 +12,8 @@ from ...arrays.colours import fourth_is_data
 from ...nets.stack_denoiser import CELL, REACH, StackDenoiser
 from ...options import Options
 from ..base import Backend, Tile, Trained, planes_per_batch
+from ..flux import flux_kept
 from .defects import mended
-from .flux import flux_kept
 from .measurement import MeasurementRestorer
 from .neighbours import neighbour_axis, stack_features
 

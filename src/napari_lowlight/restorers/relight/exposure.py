@@ -1,72 +1,78 @@
-"""How bright each plane is to be."""
+"""How bright a picture is to be. It depends on the scene alone, and not on its noise."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from ...arrays.boxes import Size
-from ...arrays.levels import Levels
-from ...nets.base import FLOOR, THUMBNAIL, lift_to, mean_of
-from ..base import ReadPlanes
-from ..plane_stats import PlaneStats, plane_stats
-from .meter import Meter
+from ...nets.base import FLOOR, mean_of
+from ...options import Options
+from . import constants as limits
+from .meter import Meter, black_level, brightest, quantile, ramp, subject_weights
+from .shadows import Exposure, Illumination, ToneCurve
 
-_BRIGHTEST_IN_A_STACK = 0.8
-
-
-class PhotoStats(NamedTuple):
-    stats: PlaneStats  # with the picture stretched over black borders
-    border: Tensor  # (N, 1, 64, 64): 1 in the cells that a black border touches
+_BISECTIONS = 16
 
 
-def black_to_white(unit: Tensor) -> Tensor:
-    return unit.clamp(0, 1)
+def judge(picture: Tensor, meter: Meter, tone: ToneCurve, options: Options) -> Exposure:
+    """The exposure for each of some thumbnails."""
+    own, subject = mean_of(picture), subject_weights(picture)
+    log_light = Illumination.of(picture).log_light(picture)
+    grey = picture.mean(1, keepdim=True)
+    top = quantile(grey, limits.LIGHTS_QUANTILE, subject)
+    contrast = ramp(top / (quantile(grey, limits.DARK_QUANTILE) + FLOOR), limits.UNEVEN).maximum(
+        ramp(top, limits.NEAR_WHITE)
+    )
+    lights = ramp(top, limits.LIGHTS) * contrast
+    lamps = ramp(brightest(picture), limits.LAMPS) * contrast
+    if options.shadows == "auto":  # under a black sky, what the lamps light is all there is to see
+        shadows = lights.maximum(lamps * (limits.SHADOWS_FOR_LAMPS + 1 - mean_of(subject))).clamp(max=1)
+    else:
+        shadows = torch.full_like(own, options.shadows)
+    black = black_level(picture) * ramp(1 - subject.amin((2, 3), keepdim=True), (0, 0.5))
+    exposure = Exposure(torch.zeros_like(own), shadows, quantile(log_light, limits.DARK_QUANTILE, subject), black)
+    if options.exposure == "keep":
+        return exposure
+    share = exposure._replace(log_gain=torch.ones_like(own)).fall(log_light).log() + 1  # of the log gain, by cell
+
+    def mean_at(log_gain: Tensor) -> Tensor:
+        return mean_of(tone(picture, torch.where(log_gain > 0, log_gain * share, log_gain).exp()))
+
+    if options.exposure != "auto":
+        return exposure._replace(log_gain=_solved(mean_at, options.exposure, own))
+    need = 1 - ramp(own, limits.WELL_LIT)
+    log_gain = _solved(mean_at, meter(picture), own).clamp(min=0) * need
+    if (uneven := lights.minimum(shadows)).any():  # under a lamp or a bright sky, the mean says little of the dark part
+        need = need.maximum(1 - ramp(quantile(grey, 0.5), limits.BACKLIT))
+        log_gain = torch.lerp(log_gain, _for_the_dark_part(grey, subject, share, tone) * need, uneven)
+    log_gain = torch.lerp(log_gain, log_gain.clamp(max=math.log(limits.MOST_NIGHT_GAIN)), lamps)
+    return exposure._replace(log_gain=(log_gain.expm1() * _structure(picture)).log1p())
 
 
-def photo_stats(read: ReadPlanes, size: Size, levels: Levels) -> PhotoStats:
-    stats = plane_stats(read, size, levels, black_to_white)
-    thumbnail, border = _without_black_borders(stats.thumbnail)
-    grain = stats.grain * ((mean_of(stats.thumbnail) + 1e-6) / (mean_of(thumbnail) + 1e-6)).flatten()
-    return PhotoStats(stats._replace(thumbnail=thumbnail, grain=grain), border)
+def _for_the_dark_part(grey: Tensor, subject: Tensor, share: Tensor, tone: ToneCurve) -> Tensor:
+    """The least log gain that lifts each of its quantiles as far as `LIFTED_TO` says."""
+    levels = torch.cat([quantile(grey, rank, subject) for rank in limits.LIFTED_TO], 1)
+    shares = torch.cat([quantile(share, 1 - rank, subject) for rank in limits.LIFTED_TO], 1)
+    wanted = torch.tensor(list(limits.LIFTED_TO.values())).view(1, -1, 1, 1)
+    log_gains = _solved(lambda log_gain: tone(levels, (log_gain * shares).exp()), wanted, levels)
+    return log_gains.amax(1, keepdim=True).clamp(0, math.log(limits.MOST_NIGHT_GAIN))
 
 
-def own_exposure(meter: Meter, stats: PlaneStats, exposure: str | float) -> Tensor:
-    """The wanted mean of each plane, judged alone."""
-    if exposure == "auto":
-        return meter(stats.thumbnail, stats.grain)
-    own = mean_of(stats.thumbnail)
-    return own if exposure == "keep" else torch.full_like(own, float(exposure))
+def _solved(brightness: Callable[[Tensor], Tensor], wanted: Tensor | float, like: Tensor) -> Tensor:
+    """The log gain at which `brightness` is as wanted."""
+    log_gain = torch.zeros_like(like)
+    for halving in range(1, _BISECTIONS + 1):
+        log_gain = log_gain + (wanted - brightness(log_gain)).sign() * (math.log(limits.MOST_GAIN) / 2**halving)
+    return log_gain
 
 
-def shared_gain(meter: Meter, sample: PlaneStats, exposure: str | float) -> float:
-    """The gain that suits the brighter planes, so that fades stay fades and few planes are overexposed."""
-    own = mean_of(sample.thumbnail).flatten()
-    filled = ~sample.constant
-    if not filled.any():
-        return 1.0
-    brighter = filled & (own >= own[filled].quantile(0.75, interpolation="lower"))
-    return float(lift_to(sample.thumbnail, own_exposure(meter, sample, exposure)).flatten()[brighter].quantile(0.5))
-
-
-def exposure_at_gain(stats: PlaneStats, gain: float) -> Tensor:
-    own = mean_of(stats.thumbnail)
-    return ((own + FLOOR) * gain - FLOOR).clamp(torch.zeros_like(own), own.clamp(min=_BRIGHTEST_IN_A_STACK))
-
-
-def _without_black_borders(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
-    """Stretch the picture over bars of pure black, so that they count for neither exposure nor light."""
-    thumbnail, border = thumbnail.clone(), torch.zeros_like(thumbnail[:, :1])
-    lit = thumbnail.amax(1) > 0
-    rows, columns = lit.any(2), lit.any(1)
-    framed = ~(rows[:, 0] & rows[:, -1] & columns[:, 0] & columns[:, -1]) & rows.any(1)
-    cells = torch.arange(THUMBNAIL)
-    for plane in framed.nonzero().flatten().tolist():
-        for axis, used in ((1, rows[plane]), (2, columns[plane])):
-            first, last = int(cells[used][0]), int(cells[used][-1])
-            if last - first > 2:  # the outermost lit cells are partly black
-                first, last = first + (first > 0), last - (last < THUMBNAIL - 1)
-            nearest = cells.clamp(first, last)
-            thumbnail[plane] = thumbnail[plane].index_select(axis, nearest)
-            border[plane].index_fill_(axis, cells[nearest != cells], 1)
-    return thumbnail, border
+def _structure(thumbnail: Tensor) -> Tensor:
+    """0 for pure noise or a flat field, and 1 for a scene, whose nearby cells resemble each other."""
+    level = mean_of(thumbnail) + 1e-6
+    grey = thumbnail.mean(1, keepdim=True) / level - 1
+    shared = (mean_of(grey[:, :, 2:] * grey[:, :, :-2]) + mean_of(grey[..., 2:] * grey[..., :-2])) / 2
+    variance = mean_of(grey.square()) + 1e-8
+    scene = ramp(shared / variance, limits.RESEMBLANCE) * ramp(shared.clamp(min=0).sqrt(), limits.CONTRAST)
+    # Grass is as random as noise, but its contrast survives averaging and it lies well above black.
+    return scene.maximum(ramp(variance.sqrt(), limits.TEXTURE) * ramp(level, limits.TEXTURE_LEVEL))

@@ -1,7 +1,4 @@
-"""The exposure meter: how bright a scene should be, judged from the shape of its thumbnail.
-
-Its features do not change when a scene is made brighter, so a brighter input is not asked for a darker result.
-"""
+"""The exposure meter: how bright a scene should be, judged from the shape of its thumbnail."""
 
 import numpy as np
 import torch
@@ -10,12 +7,21 @@ from torch import Tensor, nn
 
 from ...arrays.boxes import ceil_div
 from ...nets.base import mean_of
+from .constants import (
+    BACKDROP,
+    BLACK_LEVEL,
+    BLACK_SHARE,
+    BRIGHT_QUANTILE,
+    GLARE,
+    LAMPS_QUANTILE,
+    METER_REACH,
+    SILHOUETTES,
+)
 
 FEATURES = 45
-WELL_LIT = 0.405
-_REACH = 0.2  # how far from the average a scene may be judged
-_SAME_TASTE = 0.03  # references this near to the usual level do not move it
-_RIDGE = 0.2
+# Chosen on validation scenes. A narrow kernel gives the average for a scene unlike any that it knows.
+_RIDGE, _KERNEL_WIDTH = 0.12, 0.6
+_COLOUR_LAYOUT, _IGNORED = slice(15, 23), 1e6  # JPEG changes these features of a dark image, and they add nothing
 _SCENES_FOR_A_REFIT, _MOST_ANCHORS = 100, 1000
 
 
@@ -27,7 +33,6 @@ class Meter(nn.Module):
     centre: Tensor
     spread: Tensor
     average: Tensor
-    when_clean: Tensor
 
     def __init__(self, anchors: int = 1) -> None:
         super().__init__()
@@ -36,33 +41,29 @@ class Meter(nn.Module):
         self.register_buffer("centre", torch.zeros(FEATURES))
         self.register_buffer("spread", torch.ones(FEATURES))
         self.register_buffer("average", torch.tensor(0.45))
-        self.register_buffer("when_clean", torch.tensor(WELL_LIT))
 
-    def forward(self, thumbnail: Tensor, grain: Tensor) -> Tensor:
-        """The exposure for each scene, never below its own. `grain` is its noise over its mean."""
-        own = mean_of(thumbnail).flatten()
-        wanted = self.average + self._deviation(thumbnail).clamp(-_REACH, _REACH)
-        wanted = wanted + 0.04 * _ramp(own, 0.12, 0.35)  # makes up for the highlights that are rolled off
-        # A clean picture at WELL_LIT is left alone, so its darker versions may not end above that.
-        # Only a noisy one, which was starved of light, gets the estimate.
-        wanted = torch.lerp(self.when_clean, wanted, _ramp(grain, 0.02, 0.027))
-        lift = (wanted * signal_share(thumbnail) - own).clamp(min=0)
-        return (own + lift * _structure(thumbnail)).view(-1, 1, 1, 1)
+    def forward(self, thumbnail: Tensor) -> Tensor:
+        """The mean that each scene would have if it were well lit. Its backdrop stays black."""
+        deviation = self._deviation(thumbnail).clamp(*METER_REACH).view(-1, 1, 1, 1)
+        familiar = 1 - ramp(brightest(thumbnail), GLARE)
+        return (self.average + deviation * familiar) * mean_of(subject_weights(thumbnail))
 
     def fit(self, thumbnails: Tensor, exposures: Tensor) -> None:
         """Learn from dark scenes and their wanted means. A few scenes only shift the level."""
-        wanted = exposures.flatten() / signal_share(thumbnails).clamp(min=0.5)
+        wanted = exposures.flatten() / mean_of(subject_weights(thumbnails)).flatten().clamp(min=0.5)
         if len(wanted) < _SCENES_FOR_A_REFIT:
             errors = wanted - self.average - self._deviation(thumbnails)
             doubt = errors.std() / len(errors) ** 0.5 if len(errors) > 1 else 0.05
-            shift = F.softshrink(errors.mean(), float(doubt))
-            self.average = self.average + shift
-            offset = wanted.mean() - self.when_clean
-            self.when_clean = self.when_clean + F.softshrink(offset, float(doubt) + _SAME_TASTE)
+            self.average = self.average + F.softshrink(errors.mean(), float(doubt))
             return
         step = ceil_div(len(wanted), _MOST_ANCHORS)
         features, wanted = _features(thumbnails[::step]), wanted[::step]
-        self.centre, self.spread, self.average = features.mean(0), features.std(0) + 1e-3, wanted.mean()
+        self.centre, self.spread, self.average = (
+            features.mean(0),
+            (features.std(0) + 1e-3) * _KERNEL_WIDTH,
+            wanted.mean(),
+        )
+        self.spread[_COLOUR_LAYOUT] = _IGNORED
         self.anchors = (features - self.centre) / self.spread
         gram = _kernel(self.anchors, self.anchors) + _RIDGE * torch.eye(len(wanted))
         self.weights = torch.linalg.solve(gram, wanted - self.average)
@@ -71,26 +72,20 @@ class Meter(nn.Module):
         return _kernel((_features(thumbnail) - self.centre) / self.spread, self.anchors) @ self.weights
 
 
-def signal_share(thumbnail: Tensor) -> Tensor:
-    """How much of the frame is more than night sky or empty canvas."""
-    cells = thumbnail.amax(1).flatten(1)
-    bright = cells.topk(cells.shape[1] // 20).values[:, -1:]
-    bright = torch.maximum(bright, cells.mean(1, keepdim=True)) + 1e-6
-    share = _ramp(cells / bright, 0.015, 0.05).mean(1)
-    return (share * (1 + 0.35 * _ramp(share, 0.55, 0.7))).clamp(max=1)  # deep shadows are part of any scene
+def subject_weights(thumbnail: Tensor) -> Tensor:
+    """For each cell, 1 if it is part of the scene and 0 if it is night sky or a black backdrop."""
+    cells = thumbnail.amax(1, keepdim=True)
+    black = 1 - ramp(cells / black_level(thumbnail), (0.5, 1))
+    return 1 - black * ramp(mean_of(black) - SILHOUETTES * ramp(brightest(thumbnail), GLARE), BACKDROP)
 
 
-def _structure(thumbnail: Tensor) -> Tensor:
-    """0 for pure noise or a flat field, and 1 for a scene, whose nearby cells resemble each other."""
-    grey = thumbnail.mean(1)
-    level = grey.mean((1, 2), keepdim=True) + 1e-6
-    grey = grey / level - 1
-    shared = ((grey[:, 2:] * grey[:, :-2]).mean((1, 2)) + (grey[..., 2:] * grey[..., :-2]).mean((1, 2))) / 2
-    variance = grey.square().mean((1, 2)) + 1e-8
-    scene = _ramp(shared / variance, 0.08, 0.2) * _ramp(shared.clamp(min=0).sqrt(), 0.005, 0.02)
-    # Grass is as random as noise, but its contrast survives averaging and it lies well above black.
-    texture = _ramp(variance.sqrt(), 0.1, 0.15) * _ramp(level.flatten(), 0.03, 0.06)
-    return scene.maximum(texture)
+def black_level(thumbnail: Tensor) -> Tensor:
+    bright = quantile(thumbnail.amax(1, keepdim=True), BRIGHT_QUANTILE)
+    return (BLACK_SHARE * bright).clamp(1e-6, BLACK_LEVEL)
+
+
+def brightest(thumbnail: Tensor) -> Tensor:
+    return quantile(thumbnail.amax(1, keepdim=True), LAMPS_QUANTILE)
 
 
 def _features(thumbnail: Tensor) -> Tensor:
@@ -128,5 +123,17 @@ def _kernel(a: Tensor, b: Tensor) -> Tensor:
     return (-0.15 * torch.cdist(a, b).square() / FEATURES).exp()
 
 
-def _ramp(values: Tensor, start: float, end: float) -> Tensor:
-    return ((values - start) / (end - start)).clamp(0, 1)
+def ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
+    """0 below the first limit, and 1 above the second."""
+    return ((values - limits[0]) / (limits[1] - limits[0])).clamp(0, 1)
+
+
+def quantile(cells: Tensor, share: float, weights: Tensor | None = None) -> Tensor:
+    """Of each thumbnail, as (N, 1, 1, 1). numpy sorts several times faster than torch."""
+    values = cells.flatten(1).numpy()
+    if weights is None:
+        return torch.from_numpy(np.sort(values)[:, int(share * values.shape[1])]).view(-1, 1, 1, 1)
+    order = torch.from_numpy(values.argsort())
+    reached = weights.flatten(1).gather(1, order).cumsum(1)
+    rank = torch.searchsorted(reached, share * reached[:, -1:]).clamp(max=values.shape[1] - 1)
+    return cells.flatten(1).gather(1, order.gather(1, rank)).view(-1, 1, 1, 1)

@@ -1,5 +1,7 @@
 """The restorer of `photo`, `rfr-cl`, `rfr-sd` and `udcl`."""
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,23 @@ from torch import Tensor
 
 from ...arrays.axes import Index, Layout
 from ...arrays.boxes import Box, Size
-from ...arrays.levels import Levels, beyond_range, photo_levels, refuse_beyond, surveyed_planes
+from ...arrays.levels import SURVEYED_PLANES, Levels, beyond_range, photo_levels, refuse_beyond
 from ...arrays.values import gaps_in
-from ...nets.base import Region, lift_to
+from ...nets.base import FLOOR, Region, SceneNetwork, mean_of
 from ...nets.rfr import RFR
 from ...nets.scene_retinex import SceneRetinex
 from ...nets.udcl import PCFormer
 from ...options import Options
-from ..base import FLOAT, Backend, Output, ReadPlanes, Restorer, Tile, Trained, retinex_layers, to_pixels
-from ..plane_stats import PlaneStats, to_unit
+from ..base import FLOAT, Backend, Output, Prepared, ReadPlanes, Restorer, Tile, Trained, retinex_layers, to_pixels
+from ..flux import blurred
+from ..plane_stats import to_unit
 from ..scene_network import gaps_filled, run_network
-from .exposure import PhotoStats, black_to_white, exposure_at_gain, own_exposure, photo_stats, shared_gain
-from .highlights import roll_off
+from .constants import BRIGHTER_QUARTER, HARDLY_LIFTED, LIGHT_FLOOR, NEAR_WHITE
+from .exposure import judge
+from .meter import ramp
+from .shadows import Exposure, Illumination, ToneCurve, dimmed_thumbnail
+from .thumbnails import PhotoStats, black_to_white, photo_stats
+from .timeline import Timeline, time_axis
 
 _TINY = 1e-6
 
@@ -37,26 +44,23 @@ class Relighter(Restorer):
         self.levels = Levels(*options.in_range) if options.in_range else photo_levels(image, layout)
         # A range that is given, or is that of the dtype, holds by definition.
         self._range_is_guessed = not options.in_range and image.dtype.char not in "BH"
-        self._sample = self._sampled(image, layout) if options.shared_gain and layout.count > 1 else None
         super().__init__(model, image, layout, options)
+        self._through = self._brighter_plane(image) if options.shared_gain and layout.count > 1 else None
 
-    def _sampled(self, image: Any, layout: Layout) -> PlaneStats:
-        """The planes that stand for the stack."""
+    def _brighter_plane(self, image: Any) -> Index:
+        """The channel, depth and position whose light sets the gain of all."""
+        layout, axis = self.layout, time_axis(self.layout)
+        middle, others = layout.stack_shape[axis] // 2, [*layout.stack_shape[:axis], *layout.stack_shape[axis + 1 :]]
+        spread = Layout(f"{'P' * len(others)}YX", (*others, 1, 1)).spread(SURVEYED_PLANES)
+        planes = [(*index[:axis], middle, *index[axis:]) for index in spread]
+        if len(planes) > 1:
+            planes.sort(
+                key=lambda index: float(self.prepare(layout.reader(image, index), layout.size, 0).picture.mean())
+            )
+        return planes[math.ceil(BRIGHTER_QUARTER * (len(planes) - 1))]
 
-        def stats_of(index: Index) -> PlaneStats:
-            def read(box: Box) -> np.ndarray:
-                return layout.read(image, index, box)[None, ..., : layout.colours]
-
-            return photo_stats(read, layout.size, self.levels).stats
-
-        indices = [index for channel in range(layout.length("C")) for index in surveyed_planes(layout, channel)]
-        return PlaneStats(*(torch.cat(facts) for facts in zip(*map(stats_of, indices), strict=True)))
-
-    def _adopt(self, options: Options) -> None:
-        super()._adopt(options)
-        self._gain = None
-        if self._sample is not None and options.exposure != "keep":
-            self._gain = shared_gain(self._meter, self._sample, options.exposure)
+    def looks_at(self, layout: Layout, index: Index) -> list[Index]:
+        return [] if self._through is None else Timeline(layout, self._through).samples_for(index)
 
     def outputs(self, layers: bool) -> list[Output]:
         if not layers:
@@ -68,18 +72,18 @@ class Relighter(Restorer):
         return self.levels
 
     def prepare(self, read: ReadPlanes, size: Size, channel: int) -> PhotoStats:
-        def colours(box: Box) -> np.ndarray:
-            part = read(box)[..., : self.colours]
+        def checked(box: Box) -> np.ndarray:
+            part = read(box)
             if self._range_is_guessed:
-                refuse_beyond(part, self.levels, self.model.name)
+                refuse_beyond(part[..., : self.colours], self.levels, self.model.name)
             return part
 
-        return photo_stats(colours, size, self.levels)
+        return photo_stats(checked, size, self.levels)
 
-    def restore(self, tile: Tile, prepared: PhotoStats, backend: Backend, layers: bool) -> list[np.ndarray]:
+    def restore(self, tile: Tile, prepared: Prepared, backend: Backend, layers: bool) -> list[np.ndarray]:
         result, *lights = self._relit(tile, prepared, backend, layers)
         pixels = tile.original[..., : self.colours]
-        original, constant = np.asarray(pixels), prepared.stats.constant.numpy()
+        original, constant = np.asarray(pixels), prepared.own.constant.numpy()
         values = self._in_units(result, self.levels.black)
         untouched = gaps_in(pixels)
         if self._range_is_guessed:
@@ -96,29 +100,51 @@ class Relighter(Restorer):
         relit[constant] = light[constant]
         return retinex_layers(values, original, light, relit)
 
-    def _relit(self, tile: Tile, prepared: PhotoStats, backend: Backend, lights: bool) -> list[Tensor]:
+    def exposure(self, prepared: Prepared) -> tuple[Exposure, Tensor]:
+        """How the planes are to be lit, and the thumbnails that the network is to relight them by."""
+        assert isinstance(self.model.network, SceneNetwork)
+        decide = partial(judge, meter=self._meter, tone=self.model.network.tone, options=self.options)
+        if self._through is None or self.options.exposure == "keep":
+            return decide(prepared.own.picture), prepared.own.thumbnail
+        return Timeline(prepared.layout, self._through).follow(prepared.indices, prepared.own, prepared.others, decide)
+
+    def _relit(self, tile: Tile, prepared: Prepared, backend: Backend, lights: bool) -> list[Tensor]:
         """The core of a tile with white at 1 and, for a decomposition, its light before and after."""
-        stats, device, core = prepared.stats, backend.device, (..., *tile.core)
-        if self._gain is None:
-            exposure = own_exposure(self._meter, stats, self.options.exposure)
-        else:
-            exposure = exposure_at_gain(stats, self._gain)
-        thumbnail, exposure = stats.thumbnail.to(device), exposure.to(device)
-        with backend.precision():
-            scene = backend.network.analyze(thumbnail, exposure)
+        stats, device, core, tone = prepared.own, backend.device, (..., *tile.core), backend.network.tone
+        exposure, lasting = self.exposure(prepared)
+        exposure = Exposure(*(part.to(device) for part in exposure))
+        lasting, own, gain = lasting.to(device), stats.thumbnail.to(device), exposure.log_gain.exp()
         unit, gaps = to_unit(tile.pixels[..., : self.colours], self.levels)
-        visible = black_to_white(gaps_filled(unit.to(device), gaps, thumbnail, tile))
-        layers = run_network(backend, visible, scene, tile, lights)
-        restored, *light = (self._grey_kept(layer[core], stats.grey) for layer in layers)
-        result = roll_off(restored, visible[core], lift_to(thumbnail, exposure))
-        if prepared.border.any():
-            border = Region([tile.place], (unit.shape[2], unit.shape[3])).sample(prepared.border.to(device))[core] > 0
+        shown = visible = black_to_white(gaps_filled(unit.to(device), gaps, own, tile))
+        region, memo = Region([tile.place], (unit.shape[2], unit.shape[3])), tile.memo
+        is_uneven = bool((exposure.shadows * exposure.log_gain > 0).any())
+        if is_uneven or lights:
+            log_light = Illumination.of(own).log_light(visible, region)
+            fall = exposure.fall(log_light)
+        if is_uneven:
+            # The lights are dimmed before the network, so that noise is removed at the level where it will be seen.
+            shown, memo = tone(visible, fall), {}
+            lasting, own = (dimmed_thumbnail(thumbnail, exposure, tone) for thumbnail in (lasting, own))
+        with backend.precision():
+            scene = backend.network.analyze(lasting, mean_of(tone(lasting, gain)), own)
+        layers = run_network(backend, shown, scene, tile.place, memo, lights)
+        restored, *light = (self._grey_kept(layer, stats.grey) for layer in layers)
+        result = _held_to_curve(restored, visible, shown, exposure.log_gain, tone)[core].clamp(0, 1)
+        if exposure.black.any():
+            colourless = 1 - ramp(
+                result.amax(1, keepdim=True) / tone(exposure.black, gain).clamp(min=_TINY), (0.75, 1.5)
+            )
+            result = torch.lerp(result, result.mean(1, keepdim=True), colourless)
+        light = [layer[core] for layer in light]
+        if stats.border.any():
+            border = region.sample(stats.border.to(device))[core] > 0
             result.masked_fill_(border & (visible[core].amax(1, keepdim=True) == 0), 0)
         if not lights:
             return [result]
-        # The roll-off is a change of light, so it goes to the relit layer and not to the reflectance.
-        held = (result.amax(1, keepdim=True) + 1e-3) / (restored.amax(1, keepdim=True).clamp(min=0) + 1e-3)
-        return [result, light[0], light[1].clamp(min=_TINY) * held]
+        if light:
+            return [result, light[0] / fall[core], light[1].clamp(min=FLOOR)]
+        before = (log_light[core].exp() - LIGHT_FLOOR).clamp(FLOOR, 1)
+        return [result, before, tone(before, gain * fall[core]).clamp(min=_TINY)]
 
     def _grey_kept(self, image: Tensor, grey: Tensor) -> Tensor:
         if self.colours == 1:
@@ -130,6 +156,17 @@ class Relighter(Restorer):
     def _in_units(self, unit: Tensor, black: float) -> np.ndarray:
         values = to_pixels(unit * self.levels.span)
         return values + black if black else values
+
+
+def _held_to_curve(restored: Tensor, visible: Tensor, shown: Tensor, log_gain: Tensor, tone: ToneCurve) -> Tensor:
+    """Keep a well-lit picture as bright as it was, and what is near white as far from white as it was."""
+    unlifted, peak = 1 - ramp(log_gain.abs(), HARDLY_LIFTED), visible.amax(1, keepdim=True)
+    if not unlifted.any() and peak.max() <= NEAR_WHITE[0]:
+        return restored
+    curve = tone(shown, log_gain.exp())
+    if unlifted.any():
+        restored = restored + unlifted * blurred(curve - restored)
+    return torch.lerp(restored, curve, ramp(peak, NEAR_WHITE))
 
 
 def _fitted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

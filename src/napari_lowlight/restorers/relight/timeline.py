@@ -1,0 +1,126 @@
+"""One gain for a stack, which follows lasting changes of light slowly, as a camera does.
+
+The light is judged at knots, on a scene without what only passes, and is interpolated between them. A plane needs a few
+planes around it and no others, so lazy equals eager.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ...arrays.axes import Index, Layout
+from ...arrays.boxes import ceil_div
+from ...nets.base import FLOOR, mean_of
+from .constants import (
+    BRIGHTER_QUARTER,
+    FLASH,
+    KNOT_REACH,
+    KNOT_SPACING,
+    LAMP_FREE_SHARE,
+    LIGHT_SAMPLES,
+    SAMPLE_SPACING,
+    SCENE_SAMPLES,
+)
+from .shadows import Exposure
+from .thumbnails import PhotoStats
+
+
+def time_axis(layout: Layout) -> int:
+    """The axis of the stack along which the light may change: T, or else Z, or else the longest."""
+    letters, lengths = layout.stack_axes, layout.stack_shape
+    return max(
+        range(len(letters)), key=lambda at: (lengths[at] > 1, letters[at] == "T", letters[at] == "Z", lengths[at])
+    )
+
+
+@dataclass(frozen=True)
+class Timeline:
+    layout: Layout
+    through: Index  # the planes that are judged lie along the time axis through this one
+
+    def samples_for(self, index: Index) -> list[Index]:
+        times = {time for knot, _ in self._knots(index) for time in self._times(knot, SCENE_SAMPLES)}
+        return [self._plane(time) for time in sorted(times)]
+
+    def follow(
+        self,
+        indices: list[Index],
+        own: PhotoStats,
+        samples: Mapping[Index, PhotoStats],
+        judge: Callable[[Tensor], Exposure],
+    ) -> tuple[Exposure, Tensor]:
+        """The exposure of some planes, and the lasting scene that a network is to relight each by."""
+        nearby = [dict(self._knots(index)) for index in indices]
+        knots = {knot: self._lasting_scene(knot, samples) for knot in sorted(set().union(*nearby))}
+        scenes = {knot: scene for knot, scene in knots.items() if scene is not None}
+        weights = torch.tensor([[of_plane.get(knot, 0.0) for knot in scenes] for of_plane in nearby])
+        if not scenes or weights.sum(1).min() == 0:  # some plane has only empty ones around it, and is judged alone
+            weights = torch.cat([weights, torch.diag(weights.sum(1) == 0)], 1)
+            alone = [(own.thumbnail, own.picture)]
+        else:
+            alone = []
+        thumbnails, pictures = (torch.cat(side) for side in zip(*scenes.values(), *alone, strict=True))
+        weights = weights / weights.sum(1, keepdim=True)
+        exposure = Exposure(*(torch.tensordot(weights, part, 1) for part in judge(pictures)))
+        scene = torch.tensordot(weights, (thumbnails + FLOOR).log(), 1).exp() - FLOOR
+        # A flash, or the lights coming on, would otherwise be burnt out.
+        excess = (_log_change(own.thumbnail, scene) - math.log(FLASH)).clamp(min=0)
+        log_gain = (exposure.log_gain - excess).maximum(exposure.log_gain.clamp(max=0))
+        return exposure._replace(log_gain=log_gain, dark=exposure.dark + excess), (scene * excess.exp()).clamp(0, 1)
+
+    def _lasting_scene(self, knot: int, samples: Mapping[Index, PhotoStats]) -> tuple[Tensor, Tensor] | None:
+        """The thumbnail and picture of a plane nearby that has no passing lamp, in the light of the brighter planes."""
+        planes = {time: samples[self._plane(time)] for time in self._times(knot, SCENE_SAMPLES)}
+        planes = {time: stats for time, stats in planes.items() if not stats.constant}
+        if not planes:
+            return None
+        near = torch.tensor([time in self._times(knot, LIGHT_SAMPLES) for time in planes])
+        near |= ~near.any()
+        thumbnails = torch.cat([stats.thumbnail for stats in planes.values()])
+        change = _log_change(thumbnails, thumbnails[near].median(0, keepdim=True).values).flatten()
+        change -= change[near].quantile(BRIGHTER_QUARTER, interpolation="higher")
+        # Of the planes in about this light, a lamp adds to the mean of some without changing most of their cells.
+        alike = (change.abs() <= math.log(FLASH)).nonzero().flatten()
+        extra = (mean_of(thumbnails[alike]).flatten() + FLOOR).log() - change[alike]
+        chosen = int(alike[extra.argsort(stable=True)[int(LAMP_FREE_SHARE * len(alike))]])
+        stats, scale = list(planes.values())[chosen], (-change[chosen]).exp()
+        return (stats.thumbnail * scale).clamp(max=1), (stats.picture * scale).clamp(max=1)
+
+    def _knots(self, index: Index) -> list[tuple[int, float]]:
+        """Those near a plane, with their weights. They are evenly spaced from end to end."""
+        last, time = self._length - 1, index[time_axis(self.layout)]
+        if self._length <= SCENE_SAMPLES:
+            return [(0, 1.0)]
+        spacing = last / ceil_div(last, KNOT_SPACING)
+        numbers = range(math.ceil(max(time - KNOT_REACH, 0) / spacing), int((time + KNOT_REACH) / spacing) + 1)
+        knots = (round(number * spacing) for number in numbers)
+        return [
+            (knot, 1 - abs(knot - time) / KNOT_REACH)
+            for knot in knots
+            if knot <= last and abs(knot - time) < KNOT_REACH
+        ]
+
+    def _times(self, knot: int, count: int) -> range:
+        """The `count` samples nearest to a knot. Of a short stack, every plane is one and counts as near."""
+        if self._length <= SCENE_SAMPLES:
+            return range(self._length)
+        times = range(0, self._length, SAMPLE_SPACING)
+        first = max(0, min(round(knot / SAMPLE_SPACING) - count // 2, len(times) - count))
+        return times[first : first + count]
+
+    def _plane(self, time: int) -> Index:
+        axis, shape = time_axis(self.layout), self.layout.stack_shape
+        return tuple(time if n == axis else min(at, shape[n] - 1) for n, at in enumerate(self.through))
+
+    @property
+    def _length(self) -> int:
+        return self.layout.stack_shape[time_axis(self.layout)]
+
+
+def _log_change(thumbnails: Tensor, reference: Tensor) -> Tensor:
+    """How much brighter each is all over: the change of the typical cell, which no lamp moves."""
+    ratios = (thumbnails.mean(1) + FLOOR) / (reference.mean(1) + FLOOR)
+    return ratios.flatten(1).median(1).values.log().view(-1, 1, 1, 1)
