@@ -88,6 +88,13 @@ def test_a_passing_lamp_changes_nothing_elsewhere(frames, lamp, lit):
     assert corner.max() < 1.05 * corner.min()
 
 
+def test_a_lamp_that_stays_changes_nothing_before_or_as_it_enters(lit):
+    clip = filmed(lit, np.full(130, 0.12))
+    clip[60:, 5:30, 5:35] = 230
+    corner = enhance(clip)[:70, 55:, 55:].mean((1, 2, 3))
+    assert corner.max() < 1.03 * corner.min()
+
+
 def test_the_gain_follows_a_lasting_change_slowly(lit):
     clip = filmed(lit, np.repeat([1, 0.1], [60, 80]))
     means = enhance(clip).mean((1, 2, 3))

@@ -93,7 +93,8 @@ class Renderer:
     """A plan applied to one region."""
 
     def __init__(self, plan: RenderPlan, source: Region, prepared: Prepared, memos: Memos | None = None) -> None:
-        self._plan, self._source, self._prepared, self._memos = plan, source, prepared, memos
+        self._plan, self._source, self._memos = plan, source, memos
+        self._decided = plan.restorer.decide(prepared)
 
     def render(self, box: Box) -> list[np.ndarray]:
         original = self._source[box]
@@ -129,7 +130,7 @@ class Renderer:
         pixels = source.pixels[(slice(None), *within(context, source.box))]
         tile = Tile(pixels, source.wanted, within(box, context), place, memo)
         with running_on(plan.model, plan.options.device) as backend:
-            results = plan.restorer.restore(tile, self._prepared, backend, plan.layers)
+            results = plan.restorer.restore(tile, self._decided, backend, plan.layers)
         for target, result in zip(targets, results, strict=True):
             colours = result.shape[-1]
             for colour in range(colours):  # three long runs are much faster than one of triples

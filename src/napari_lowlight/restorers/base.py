@@ -104,19 +104,23 @@ class Restorer(ABC):
         return planes_per_batch(size)
 
     def prepare(self, read: ReadPlanes, size: Size, channel: int) -> Any:
-        """Whatever a tile cannot know about its own planes. `restore` gets it back."""
+        """Whatever a tile cannot know about its own planes. It holds for any exposure, shadows and strength."""
         return None
 
     def looks_at(self, layout: Layout, index: Index) -> list[Index]:
         """The other planes whose `prepare` a plane needs, in their order. It needs none of their pixels."""
         return []
 
+    def decide(self, prepared: Prepared) -> Any:
+        """What all tiles of some planes share, with the options of the moment. `restore` gets it back."""
+        return prepared.own
+
     @abstractmethod
     def outputs(self, layers: bool) -> list[Output]:
         """What `restore` gives: the result alone or, with `layers`, the four of a `Retinex`."""
 
     @abstractmethod
-    def restore(self, tile: Tile, prepared: Prepared, backend: Backend, layers: bool) -> list[np.ndarray]:
+    def restore(self, tile: Tile, decided: Any, backend: Backend, layers: bool) -> list[np.ndarray]:
         """The wanted part of a tile, as (N, Y, X, colours) with values that fit the outputs' dtypes."""
 
     @abstractmethod

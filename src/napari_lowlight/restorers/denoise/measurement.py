@@ -10,7 +10,7 @@ from torch import Tensor
 from ...arrays.levels import Levels, surveyed_parts
 from ...errors import LowlightError
 from ...options import Options
-from ..base import FLOAT, Backend, Output, Prepared, Restorer, Tile, retinex_layers, to_pixels
+from ..base import FLOAT, Backend, Output, Restorer, Tile, retinex_layers, to_pixels
 from ..flux import blurred
 
 
@@ -35,9 +35,9 @@ class MeasurementRestorer(Restorer):
         colour, light = Output(self.colours, FLOAT), Output(1, FLOAT)
         return [colour, light, light, colour]
 
-    def restore(self, tile: Tile, prepared: Prepared, backend: Backend, layers: bool) -> list[np.ndarray]:
+    def restore(self, tile: Tile, decided: Any, backend: Backend, layers: bool) -> list[np.ndarray]:
         if "denoised" not in tile.memo:
-            tile.memo["denoised"] = self._denoised(tile, prepared.own, backend)
+            tile.memo["denoised"] = self._denoised(tile, decided, backend)
         (denoised, untouched), core = tile.memo["denoised"], (..., *tile.core)
         original = np.asarray(tile.original[..., : self.colours])
         result = self._blended(

@@ -5,13 +5,13 @@ METER_REACH = (-0.1, 0.2)  # how far below and above the average a scene may be 
 WELL_LIT = (0.28, 0.4)  # a picture whose mean is above this is left alone
 MOST_GAIN = 256.0
 
-# What is black: darker than both of these, and wholly so below half of that
+# What is black: darker than both of these
 BRIGHT_QUANTILE, BLACK_SHARE = 0.95, 0.1  # of the scene's bright parts
 BLACK_LEVEL = 5 / 255
-BACKDROP = (
-    0.25,
-    0.52,
-)  # from this share of the frame it is a sky or a backdrop, which does not count and has no colour
+BLACKNESS = (0.5, 1)  # in black levels
+BACKDROP = (0.25, 0.52)  # from this share of the frame it is a sky or a backdrop, which does not count
+NEUTRAL_BACKDROP = (0, 0.5)  # once it counts this much less, it loses its colour
+COLOURLESS = (0.75, 1.5)  # up to this many black levels
 SILHOUETTES = 0.3  # against glare, this much more of it may be part of the scene
 
 # Pure noise and flat fields are not lifted. A scene has cells that resemble those nearby, or a coarse texture.

@@ -30,10 +30,10 @@ def judge(picture: Tensor, meter: Meter, tone: ToneCurve, options: Options) -> E
         shadows = lights.maximum(lamps * (limits.SHADOWS_FOR_LAMPS + 1 - mean_of(subject))).clamp(max=1)
     else:
         shadows = torch.full_like(own, options.shadows)
-    black = black_level(picture) * ramp(1 - subject.amin((2, 3), keepdim=True), (0, 0.5))
+    black = black_level(picture) * ramp(1 - subject.amin((2, 3), keepdim=True), limits.NEUTRAL_BACKDROP)
     exposure = Exposure(torch.zeros_like(own), shadows, quantile(log_light, limits.DARK_QUANTILE, subject), black)
     if options.exposure == "keep":
-        return exposure
+        return exposure._replace(black=torch.zeros_like(own))
     share = exposure._replace(log_gain=torch.ones_like(own)).fall(log_light).log() + 1  # of the log gain, by cell
 
     def mean_at(log_gain: Tensor) -> Tensor:

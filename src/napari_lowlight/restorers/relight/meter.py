@@ -11,6 +11,7 @@ from .constants import (
     BACKDROP,
     BLACK_LEVEL,
     BLACK_SHARE,
+    BLACKNESS,
     BRIGHT_QUANTILE,
     GLARE,
     LAMPS_QUANTILE,
@@ -75,7 +76,7 @@ class Meter(nn.Module):
 def subject_weights(thumbnail: Tensor) -> Tensor:
     """For each cell, 1 if it is part of the scene and 0 if it is night sky or a black backdrop."""
     cells = thumbnail.amax(1, keepdim=True)
-    black = 1 - ramp(cells / black_level(thumbnail), (0.5, 1))
+    black = 1 - ramp(cells / black_level(thumbnail), BLACKNESS)
     return 1 - black * ramp(mean_of(black) - SILHOUETTES * ramp(brightest(thumbnail), GLARE), BACKDROP)
 
 

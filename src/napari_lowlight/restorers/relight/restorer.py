@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from ..base import FLOAT, Backend, Output, Prepared, ReadPlanes, Restorer, Tile,
 from ..flux import blurred
 from ..plane_stats import to_unit
 from ..scene_network import gaps_filled, run_network
-from .constants import BRIGHTER_QUARTER, HARDLY_LIFTED, LIGHT_FLOOR, NEAR_WHITE
+from .constants import BRIGHTER_QUARTER, COLOURLESS, HARDLY_LIFTED, LIGHT_FLOOR, NEAR_WHITE
 from .exposure import judge
 from .meter import ramp
 from .shadows import Exposure, Illumination, ToneCurve, dimmed_thumbnail
@@ -29,6 +29,14 @@ from .thumbnails import PhotoStats, black_to_white, photo_stats
 from .timeline import Timeline, time_axis
 
 _TINY = 1e-6
+
+
+class Lighting(NamedTuple):
+    """How some planes are to be lit."""
+
+    stats: PhotoStats
+    exposure: Exposure
+    scene: Tensor  # the thumbnails that the network relights them by: their own, or the lasting scene of a stack
 
 
 class Relighter(Restorer):
@@ -80,10 +88,19 @@ class Relighter(Restorer):
 
         return photo_stats(checked, size, self.levels)
 
-    def restore(self, tile: Tile, prepared: Prepared, backend: Backend, layers: bool) -> list[np.ndarray]:
-        result, *lights = self._relit(tile, prepared, backend, layers)
+    def decide(self, prepared: Prepared) -> Lighting:
+        assert isinstance(self.model.network, SceneNetwork)
+        stats = prepared.own
+        exposure_of = partial(judge, meter=self._meter, tone=self.model.network.tone, options=self.options)
+        if self._through is None or self.options.exposure == "keep":
+            return Lighting(stats, exposure_of(stats.picture), stats.thumbnail)
+        timeline = Timeline(prepared.layout, self._through)
+        return Lighting(stats, *timeline.follow(prepared.indices, stats, prepared.others, exposure_of))
+
+    def restore(self, tile: Tile, decided: Lighting, backend: Backend, layers: bool) -> list[np.ndarray]:
+        result, *lights = self._relit(tile, decided, backend, layers)
         pixels = tile.original[..., : self.colours]
-        original, constant = np.asarray(pixels), prepared.own.constant.numpy()
+        original, constant = np.asarray(pixels), decided.stats.constant.numpy()
         values = self._in_units(result, self.levels.black)
         untouched = gaps_in(pixels)
         if self._range_is_guessed:
@@ -100,20 +117,11 @@ class Relighter(Restorer):
         relit[constant] = light[constant]
         return retinex_layers(values, original, light, relit)
 
-    def exposure(self, prepared: Prepared) -> tuple[Exposure, Tensor]:
-        """How the planes are to be lit, and the thumbnails that the network is to relight them by."""
-        assert isinstance(self.model.network, SceneNetwork)
-        decide = partial(judge, meter=self._meter, tone=self.model.network.tone, options=self.options)
-        if self._through is None or self.options.exposure == "keep":
-            return decide(prepared.own.picture), prepared.own.thumbnail
-        return Timeline(prepared.layout, self._through).follow(prepared.indices, prepared.own, prepared.others, decide)
-
-    def _relit(self, tile: Tile, prepared: Prepared, backend: Backend, lights: bool) -> list[Tensor]:
+    def _relit(self, tile: Tile, lighting: Lighting, backend: Backend, lights: bool) -> list[Tensor]:
         """The core of a tile with white at 1 and, for a decomposition, its light before and after."""
-        stats, device, core, tone = prepared.own, backend.device, (..., *tile.core), backend.network.tone
-        exposure, lasting = self.exposure(prepared)
-        exposure = Exposure(*(part.to(device) for part in exposure))
-        lasting, own, gain = lasting.to(device), stats.thumbnail.to(device), exposure.log_gain.exp()
+        stats, device, core, tone = lighting.stats, backend.device, (..., *tile.core), backend.network.tone
+        exposure = Exposure(*(part.to(device) for part in lighting.exposure))
+        lasting, own, gain = lighting.scene.to(device), stats.thumbnail.to(device), exposure.log_gain.exp()
         unit, gaps = to_unit(tile.pixels[..., : self.colours], self.levels)
         shown = visible = black_to_white(gaps_filled(unit.to(device), gaps, own, tile))
         region, memo = Region([tile.place], (unit.shape[2], unit.shape[3])), tile.memo
@@ -130,19 +138,14 @@ class Relighter(Restorer):
         layers = run_network(backend, shown, scene, tile.place, memo, lights)
         restored, *light = (self._grey_kept(layer, stats.grey) for layer in layers)
         result = _held_to_curve(restored, visible, shown, exposure.log_gain, tone)[core].clamp(0, 1)
-        if exposure.black.any():
-            colourless = 1 - ramp(
-                result.amax(1, keepdim=True) / tone(exposure.black, gain).clamp(min=_TINY), (0.75, 1.5)
-            )
-            result = torch.lerp(result, result.mean(1, keepdim=True), colourless)
-        light = [layer[core] for layer in light]
+        result = _with_neutral_backdrop(result, exposure, tone)
         if stats.border.any():
             border = region.sample(stats.border.to(device))[core] > 0
             result.masked_fill_(border & (visible[core].amax(1, keepdim=True) == 0), 0)
         if not lights:
             return [result]
-        if light:
-            return [result, light[0] / fall[core], light[1].clamp(min=FLOOR)]
+        if light:  # the network has an illumination of its own
+            return [result, light[0][core] / fall[core], light[1][core].clamp(min=FLOOR)]
         before = (log_light[core].exp() - LIGHT_FLOOR).clamp(FLOOR, 1)
         return [result, before, tone(before, gain * fall[core]).clamp(min=_TINY)]
 
@@ -167,6 +170,14 @@ def _held_to_curve(restored: Tensor, visible: Tensor, shown: Tensor, log_gain: T
     if unlifted.any():
         restored = restored + unlifted * blurred(curve - restored)
     return torch.lerp(restored, curve, ramp(peak, NEAR_WHITE))
+
+
+def _with_neutral_backdrop(result: Tensor, exposure: Exposure, tone: ToneCurve) -> Tensor:
+    """The colour of what is black is that of the sensor's noise."""
+    if not exposure.black.any():
+        return result
+    black = tone(exposure.black, exposure.log_gain.exp()).clamp(min=_TINY)
+    return torch.lerp(result.mean(1, keepdim=True), result, ramp(result.amax(1, keepdim=True) / black, COLOURLESS))
 
 
 def _fitted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -104,11 +104,15 @@ class Timeline:
         ]
 
     def _times(self, knot: int, count: int) -> range:
-        """The `count` samples nearest to a knot. Of a short stack, every plane is one and counts as near."""
+        """The `count` samples up to a little after a knot. Of a short stack, every plane is one and counts as near.
+
+        Most lie before it, so that a lamp changes nothing before it has stayed a while.
+        """
         if self._length <= SCENE_SAMPLES:
             return range(self._length)
         times = range(0, self._length, SAMPLE_SPACING)
-        first = max(0, min(round(knot / SAMPLE_SPACING) - count // 2, len(times) - count))
+        end = round(knot / SAMPLE_SPACING) + LIGHT_SAMPLES // 2 + 1
+        first = max(0, min(end, len(times)) - count)
         return times[first : first + count]
 
     def _plane(self, time: int) -> Index:
