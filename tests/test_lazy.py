@@ -66,7 +66,7 @@ def test_a_huge_stack_reads_only_what_is_needed():
     reads.clear()
     result[1234].compute()
     assert len(reads) == len(set(reads)) <= 46
-    assert max(abs(read - 1234) for read in reads) <= 67
+    assert 1234 - 85 <= min(reads) < max(reads) <= 1234 + 49
 
 
 def test_a_pyramid_gives_a_lazy_pyramid(dark):
