@@ -89,7 +89,7 @@ def test_a_jpeg_named_png_is_read(tmp_path, lit):
 @pytest.mark.parametrize("lazy", [False, True])
 def test_kinds_of_tiff(options, lazy, tmp_path, rng, monkeypatch):
     if lazy:
-        monkeypatch.setattr("napari_lowlight.io.tiff_reader.LAZY_BYTES", 10)
+        monkeypatch.setattr("napari_lowlight.io.acquisition.LAZY_BYTES", 10)
     stack = rng.integers(0, 4096, (5, 2, 20, 30), "u2")
     tifffile.imwrite(tmp_path / "a.tif", stack, metadata={"axes": "TCYX"}, **options)
     read = imread(tmp_path / "a.tif")

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from .errors import LowlightError, import_extra
 from .io.paths import user_path
-from .options import FIELDS, Options, help_of
+from .options import COMPRESS_HELP, FIELDS, KEEP_DTYPE_HELP, Options, help_of
 from .process import tune_process
 from .progress import drain
 
@@ -81,13 +81,15 @@ def enhance(
     options: Options,
     suffix: Annotated[str | None, Option("--format", help="The format for a folder's outputs, such as tif.")] = None,
     overwrite: Overwrite = False,
+    keep_dtype: Annotated[bool, Option("--keep-dtype", help=KEEP_DTYPE_HELP)] = False,
+    compress: Annotated[bool, Option("--compress", help=COMPRESS_HELP)] = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Enhance a file or a folder. Run it again to resume."""
     from .batch.enhance import batch_job
 
     with _cluster(scheduler):
-        report = drain(batch_job(source, output, options, suffix, overwrite), True)
+        report = drain(batch_job(source, output, options, suffix, overwrite, keep_dtype, compress), True)
     typer.echo(report, err=not report.complete)
     raise typer.Exit(0 if report.complete else 1)
 

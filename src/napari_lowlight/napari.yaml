@@ -44,8 +44,10 @@ contributions:
     - command: napari-lowlight.read
       accepts_directories: true
       filename_patterns: [
-        "*.png", "*.jpg", "*.jpeg", "*.webp", "*.bmp", "*.tif", "*.tiff", "*.btf", "*.zarr",
-        "*.mp4", "*.mov", "*.m4v", "*.mkv", "*.avi", "*.webm",
+        "*.png", "*.jpg", "*.jpeg", "*.webp", "*.avif", "*.bmp", "*.heic", "*.heif", "*.hif",
+        "*.tif", "*.tiff", "*.btf", "*.lsm", "*.stk", "*.svs", "*.ndpi", "*.scn", "*.qptiff", "*.zarr",
+        "*.czi", "*.nd2", "*.lif",
+        "*.mp4", "*.mov", "*.m4v", "*.mkv", "*.avi", "*.webm", "*.mts", "*.m2ts", "*.3gp", "*.mpg", "*.mpeg", "*.wmv",
         "*.dng", "*.cr2", "*.cr3", "*.nef", "*.arw", "*.raf", "*.orf", "*.rw2", "*.pef"
       ]
   writers:

@@ -11,6 +11,8 @@ from .arrays.levels import Levels
 from .errors import LowlightError
 
 SMALLEST_TILE = 16
+KEEP_DTYPE_HELP = "Round denoised measurements to the input's dtype, in place of float32. Files keep their size."
+COMPRESS_HELP = "Compress TIFF without loss."
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

@@ -1,5 +1,6 @@
 """The things that hold images: xarray, `Picture` and plain arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,3 +48,10 @@ def as_dask(array: Any, chunks: Any = None) -> Any:
     chunks = chunks or getattr(array, "chunks", None) or "16 MiB"
     meta = np.empty((0,) * len(array.shape), array.dtype)
     return da.from_array(_Uncopied(array), chunks, name=False, asarray=False, fancy=False, meta=meta)
+
+
+def transposed(array: Any, order: Sequence[int]) -> Any:
+    """Any array with its axes in another order, without reading it."""
+    if list(order) == sorted(order):
+        return array
+    return (array if isinstance(array, np.ndarray) else as_dask(array)).transpose(list(order))

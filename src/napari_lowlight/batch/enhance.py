@@ -4,22 +4,26 @@ import errno
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..arrays.picture import Picture
 from ..arrays.slabs import Stream
-from ..engine.api import render
+from ..engine.api import render, with_result_metadata
 from ..engine.device import choose_device
 from ..engine.eager import render_in_order
-from ..engine.plan import RenderPlan, make_plan
+from ..engine.plan import make_plan
 from ..errors import LowlightError, explained
-from ..io import photo, zarr_store
+from ..io import photo_reader, photo_writer
+from ..io.acquisition import Acquisition
 from ..io.atomic import check_writable
-from ..io.files import as_picture, check_replaceable, imread
+from ..io.files import as_picture, check_format, files_of, open_images
 from ..io.folders import is_single
 from ..io.paths import Inputs, PathLike, user_path
+from ..io.zarr import store as zarr_store
 from ..models.auto import MEASUREMENT, PHOTO
 from ..models.store import ModelChoice, load_model
 from ..options import Options, with_options
@@ -38,6 +42,8 @@ def enhance_files(
     *,
     suffix: str | None = None,
     overwrite: bool = False,
+    keep_dtype: bool = False,
+    compress: bool = False,
     progress: Listener = None,
     **options: Any,
 ) -> BatchReport:
@@ -45,28 +51,37 @@ def enhance_files(
 
     A second call does only what is missing or outdated. It replaces only results that it made from the same source
     and that nobody has changed, unless `overwrite` is set. Inputs are never replaced.
-    `suffix` chooses another format, such as ".tif".
+    `suffix` chooses another format, such as ".tif", and `keep_dtype` and `compress` are those of `imwrite`.
+    Every series of a file is enhanced alone, and written as a series again.
 
     In a folder, a problem is reported and the rest go on; see the report's `complete`. For one file, it is raised.
     """
-    return drain(batch_job(source, output, Options(model=model, **options), suffix, overwrite), progress)
+    job = batch_job(source, output, Options(model=model, **options), suffix, overwrite, keep_dtype, compress)
+    return drain(job, progress)
 
 
 def batch_job(
-    source: PathLike, output: PathLike, options: Options, suffix: str | None = None, overwrite: bool = False
+    source: PathLike,
+    output: PathLike,
+    options: Options,
+    suffix: str | None = None,
+    overwrite: bool = False,
+    keep_dtype: bool = False,
+    compress: bool = False,
 ) -> Job[BatchReport]:
     source, output, report = user_path(source), user_path(output), BatchReport()
     choose_device(options.device)
     single = is_single(source)
     if single:
-        inputs, targets = [source], {source: place_file(source, output, suffix)}
+        inputs, targets = {source: files_of(source)}, {source: place_file(source, output, suffix)}
     else:
         inputs = find_inputs(source, output, report)
-        targets = place_folder(inputs, source, output, suffix, report)
+        targets = place_folder(list(inputs), source, output, suffix, report)
         Inputs(inputs).protect_from(output / JOURNAL)
         check_writable(output / JOURNAL)
-    outputs = Outputs(inputs, describe(options), overwrite)
-    yield from _Batch(targets, outputs, options, report, go_on=not single).run()
+    outputs = Outputs(list(chain(inputs, *inputs.values())), repr((describe(options), keep_dtype, compress)), overwrite)
+    with Writer(keep_dtype, compress) as writer:
+        yield from _Batch(targets, inputs, outputs, writer, options, report, go_on=not single).run()
     return report
 
 
@@ -81,50 +96,72 @@ class _Batch:
     """While one file is enhanced, the next is read and the last is written."""
 
     def __init__(
-        self, targets: dict[Path, Path], outputs: Outputs, options: Options, report: BatchReport, go_on: bool
+        self,
+        targets: dict[Path, Path],
+        parts: dict[Path, list[Path]],
+        outputs: Outputs,
+        writer: Writer,
+        options: Options,
+        report: BatchReport,
+        go_on: bool,
     ) -> None:
-        self._targets, self._outputs, self._options, self._report = targets, outputs, options, report
-        self._go_on = go_on
-        self._unsettled: list[tuple[Claim, Future[None]]] = []
+        self._targets, self._parts, self._outputs, self._writer = targets, parts, outputs, writer
+        self._options, self._report, self._go_on = options, report, go_on
+        self._unsettled: list[tuple[Claim, Future[list[str]]]] = []
 
     def run(self) -> Job[None]:
         paths = list(self._targets)
-        with ThreadPoolExecutor(1) as reader, Writer() as writer:
+        with ThreadPoolExecutor(1) as reader:
             upcoming = [reader.submit(self._open, path) for path in paths[:1]]
             for number, path in enumerate(paths):
                 upcoming += [reader.submit(self._open, after) for after in paths[number + 1 : number + 2]]
                 with self._reported(path):
-                    job = self._process(*upcoming.pop(0).result(), writer)
-                    yield from within(job, number, len(paths), path.name)
+                    yield from within(self._process(*upcoming.pop(0).result()), number, len(paths), path.name)
             self._settle()
 
-    def _open(self, path: Path) -> tuple[Claim, Picture | None]:
-        claim = self._outputs.claim(self._targets[path], path)
+    def _open(self, path: Path) -> tuple[Claim, Acquisition | None]:
+        claim = self._outputs.claim(self._targets[path], path, self._parts[path])
         if claim.done:
             return claim, None
-        check_replaceable(claim.target)
-        picture = imread(path)
+        images = open_images(path)
+        check_format(claim.target, len(images))
+        images = images.holding(images.read(0)) if len(images) == 1 else images
         check_writable(claim.target)
-        return claim, picture
+        return claim, images
 
-    def _process(self, claim: Claim, picture: Picture | None, writer: Writer) -> Job[None]:
-        if picture is None:
+    def _process(self, claim: Claim, images: Acquisition | None) -> Job[None]:
+        if images is None:
             self._report.done.append(claim.target)
             return
-        picture = as_picture(picture, self._options.axes)
-        plan = make_plan(picture, self._options)
-        result = yield from _enhanced(plan, picture, claim.target.suffix.lower())
-        self._report.models[claim.target] = str(plan.choice or plan.model.name)
+        is_computed = False
+        if len(images) == 1:
+            result = yield from self._enhanced(images.read(0), claim.target)
+            results, is_computed = images.holding(result), isinstance(result.data, np.ndarray)
+        else:
+            self._report.series[claim.target] = len(images)
+            results = self._writer.computing(images, lambda picture: self._enhanced(picture, claim.target))
         self._settle()
-        self._unsettled.append((claim, (yield from writer.start(claim, result))))
+        self._unsettled.append((claim, (yield from self._writer.start(claim, results, is_computed))))
+
+    def _enhanced(self, picture: Picture, target: Path) -> Job[Picture]:
+        picture, suffix = as_picture(picture, self._options.axes), target.suffix.lower()
+        plan = make_plan(picture, self._options)
+        self._report.models[target] = str(plan.choice or plan.model.name)
+        if suffix in photo_reader.SUFFIXES:
+            photo_writer.check(suffix, plan.layout)
+        if picture.video and picture.axes in ("TYXS", "ZYXS") and suffix not in zarr_store.SUFFIXES:
+            frames = Stream(picture.shape, plan.outputs[0][1], render_in_order(plan, picture.data))
+            return with_result_metadata(plan, picture).with_data(frames)
+        (result,) = yield from render(plan, picture)
+        return result
 
     def _settle(self) -> None:
         """Wait for the last write, and report it."""
         while self._unsettled:
             claim, pending = self._unsettled.pop()
-            (path,) = claim.sources
+            path = claim.sources[0]
             with self._reported(path):
-                pending.result()
+                self._report.remarks += [f"{path}: {remark}." for remark in pending.result()]
                 self._report.written.append(claim.target)
                 if claim.source_changed():
                     self._report.notes.append(f"{path} changed during the run; run again to update its result.")
@@ -149,13 +186,3 @@ class _Batch:
 
 class _DiskFull(LowlightError):
     """This stops a batch, since the rest would fail too."""
-
-
-def _enhanced(plan: RenderPlan, picture: Picture, suffix: str) -> Job[Picture]:
-    if suffix in photo.SUFFIXES:
-        photo.check(suffix, plan.layout)
-    if picture.video and picture.axes in ("TYXS", "ZYXS") and suffix not in zarr_store.SUFFIXES:
-        frames = Stream(picture.shape, plan.outputs[0][1], render_in_order(plan, picture.data))
-        return replace(picture.with_data(frames), depth=picture.dtype)
-    (result,) = yield from render(plan, picture)
-    return result

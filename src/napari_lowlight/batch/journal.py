@@ -4,15 +4,15 @@ import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import LowlightError, explained
-from ..io.paths import Inputs, real_path
-from ..io.zarr_store import LITTER
+from ..io.files import check_replaceable
+from ..io.paths import LITTER, Inputs, real_path
 
 JOURNAL = ".napari-lowlight-journal"
 
@@ -53,12 +53,14 @@ class Claim:
     origin: str
     source_state: str
     recipe: str
-    expected: str | None  # the state of what may be replaced; None for anything
+    expected: str | None  # the state of what may be replaced; None for anything that holds no labels or other arrays
     done: bool
 
     def approve(self, draft: Path) -> None:
         """Call this just before the draft takes its place. A run that is killed in between knows both versions."""
-        if self.expected is not None and _state([self.target]) != self.expected:
+        if self.expected is None:
+            check_replaceable(self.target)
+        elif _state([self.target]) != self.expected:
             raise InTheWay(self.target, "was saved during this run")
         entry = Entry(self.target.name, self.origin, self.recipe, _listing(draft), _digest(draft))
         with (self.target.parent / JOURNAL).open("a", encoding="ascii") as file:
@@ -75,15 +77,25 @@ class Outputs:
         self._inputs, self._settings, self._overwrite = Inputs(inputs), settings, overwrite
         self._journals: dict[Path, dict[str, list[Entry]]] = {}
 
-    def claim(self, target: Path, *sources: Path) -> Claim:
+    def claim(self, target: Path, source: Path, parts: Sequence[Path] = ()) -> Claim:
+        """`parts` are the other files of the source's set."""
         self._inputs.protect_from(target)
         with explained(f"Cannot write {target}"):
-            origin = "|".join(_seen_from(target.parent, source) for source in sources)
-            source_state = _state(sources)
+            origin, source_state = _seen_from(target.parent, source), _state([source, *parts])
             recipe = _hash((source_state, self._settings))
-            expected = None if self._overwrite else _state([target])
-            done = not self._overwrite and os.path.lexists(target) and self._is_done(target, origin, recipe)
-        return Claim(target, sources, origin, source_state, recipe, expected, done)
+            expected: str | None = _state([target])
+            done = False
+            if self._overwrite and not target.is_dir():
+                expected = None
+            elif os.path.lexists(target):
+                try:
+                    done = self._is_done(target, origin, recipe) and not self._overwrite
+                except InTheWay:
+                    if not self._overwrite:
+                        raise
+                    check_replaceable(target)  # only a store of our own may go with its labels and positions
+                    expected = None
+        return Claim(target, [source, *parts], origin, source_state, recipe, expected, done)
 
     def _is_done(self, target: Path, origin: str, recipe: str) -> bool:
         """Whether an existing output is up to date. It raises if the output is not ours to replace."""
@@ -110,29 +122,42 @@ def _seen_from(folder: Path, source: Path) -> str:
     return Path(os.path.relpath(source, folder) if source.drive == folder.drive else source).as_posix()
 
 
-def _files(path: Path) -> list[tuple[str, Path]]:
-    """A file itself, or every file of a store, each with its name inside it."""
-    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
-    files = (file for file in paths if file.is_file() and file.name not in (*LITTER, JOURNAL))
-    return [(file.relative_to(path).as_posix(), file) for file in files]
+def _files(path: Path) -> list[tuple[str, str]]:
+    """A file itself, or every file of a store: its name inside it, and its path."""
+    if not path.is_dir():
+        return [(".", str(path))] if path.is_file() else []
+    return list(_walk(str(path), ""))
+
+
+def _walk(folder: str, inside: str) -> Iterator[tuple[str, str]]:
+    """Without pathlib, which takes seconds for the chunks of a large store."""
+    with os.scandir(folder) as entries:
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if entry.is_dir(follow_symlinks=False):
+                yield from _walk(entry.path, f"{inside}{entry.name}/")
+            elif entry.is_file() and entry.name not in (*LITTER, JOURNAL):
+                yield inside + entry.name, entry.path
+
+
+def _statuses(path: Path) -> Iterator[tuple[str, os.stat_result]]:
+    return ((name, os.stat(file)) for name, file in _files(path))  # noqa: PTH116
 
 
 def _state(paths: Sequence[Path]) -> str:
     """Changes with any write, without reading a byte. Programs can set a file's date back, but not its ctime."""
-    statuses = ((name, file.stat()) for path in paths for name, file in _files(path))
+    statuses = (found for path in paths for found in _statuses(path))
     return _hash([(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in statuses])
 
 
 def _listing(path: Path) -> str:
     """The same without the ctime, which changes when a draft is moved to its place."""
-    statuses = ((name, file.stat()) for name, file in _files(path))
-    return _hash([(name, status.st_size, status.st_mtime_ns) for name, status in statuses])
+    return _hash([(name, status.st_size, status.st_mtime_ns) for name, status in _statuses(path)])
 
 
 def _digest(path: Path) -> str:
     digests = []
     for name, file in _files(path):
-        with file.open("rb") as contents:
+        with Path(file).open("rb") as contents:
             digests.append((name, hashlib.file_digest(contents, "sha256").hexdigest()))
     return _hash(digests)
 

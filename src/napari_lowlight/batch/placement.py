@@ -5,15 +5,18 @@ from collections import Counter
 from pathlib import Path
 
 from ..errors import LowlightError
-from ..io.files import WRITABLE, check_format
+from ..io.files import WRITABLE, check_format, output_suffix
 from ..io.folders import list_contents
 from ..io.paths import identity, real_path
 from .journal import read_journal
 from .report import BatchReport
 
 
-def find_inputs(source: Path, output: Path, report: BatchReport) -> list[Path]:
-    """The images in a folder that are not results. Everything that is passed over goes into `report`."""
+def find_inputs(source: Path, output: Path, report: BatchReport) -> dict[Path, list[Path]]:
+    """The images in a folder that are not results, each with the other files of its set.
+
+    Everything that is passed over goes into `report`.
+    """
     if identity(output) == identity(source):
         raise LowlightError(f"Writing to {output} would overwrite the inputs; choose another folder.")
     contents = list_contents(source)
@@ -28,12 +31,13 @@ def find_inputs(source: Path, output: Path, report: BatchReport) -> list[Path]:
     if len(results) == len(contents.images) and not _in_output(results, source, output):
         results, made = [], set()  # a folder of nothing but results was chosen on purpose
     report.ignored = {"earlier results": results, "hidden": contents.hidden, "not images": contents.documents}
-    return [path for path in contents.images if path not in made]
+    report.ignored["other files of a set"] = [part for parts in contents.parts.values() for part in parts]
+    return {path: contents.parts.get(path, []) for path in contents.images if path not in made}
 
 
 def place_file(source: Path, output: Path, suffix: str | None) -> Path:
     into_folder = output.suffix.lower() not in WRITABLE and (output.is_dir() or not output.suffix)
-    target = output / _renamed(Path(source.name), suffix) if into_folder else output
+    target = output / _renamed(source, suffix) if into_folder else output
     check_format(target)
     return target
 
@@ -43,12 +47,16 @@ def place_folder(
 ) -> dict[Path, Path]:
     """Map each input to an output of its own, even where letter case does not tell files apart."""
     report.skipped |= dict.fromkeys(_in_output(inputs, source, output), "it lies in the output folder")
-    wanted = {path: _renamed(path.relative_to(source), suffix) for path in inputs if path not in report.skipped}
+    wanted = {
+        path: path.relative_to(source).with_name(_renamed(path, suffix))
+        for path in inputs
+        if path not in report.skipped
+    }
     demand = Counter(map(_folded, wanted.values()))
     taken, targets = set(), {}
     for path, name in wanted.items():
         if demand[_folded(name)] > 1 and name.name != path.name:
-            name = name.with_name(path.name + name.suffix)
+            name = name.with_name(path.name + name.name.removeprefix(path.stem))
         unique, number = name, 1
         while _folded(unique) in taken or (unique != wanted[path] and _folded(unique) in demand):
             number += 1
@@ -66,10 +74,8 @@ def _in_output(paths: list[Path], source: Path, output: Path) -> list[Path]:
     return [path for path in paths if real_path(path.parent).is_relative_to(output)]
 
 
-def _renamed(name: Path, suffix: str | None) -> Path:
-    if suffix:
-        return name.with_name(f"{name.stem}.{Path(str(suffix)).name.lstrip('.')}")
-    return name if name.suffix.lower() in WRITABLE else name.with_suffix(".tif")
+def _renamed(source: Path, suffix: str | None) -> str:
+    return source.stem + (f".{Path(str(suffix)).name.lstrip('.')}" if suffix else output_suffix(source))
 
 
 def _folded(name: Path) -> str:

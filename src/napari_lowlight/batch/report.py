@@ -17,6 +17,8 @@ class BatchReport:
     skipped: dict[Path, str] = field(default_factory=dict)  # what may be or hold an image, but could not be opened
     ignored: dict[str, list[Path]] = field(default_factory=dict)  # what is no input, by kind
     notes: list[str] = field(default_factory=list)  # why a file was kept, or is outdated already
+    remarks: list[str] = field(default_factory=list)  # what a result could not take along, such as a sound track
+    series: dict[Path, int] = field(default_factory=dict)  # of the outputs that hold several
     models: dict[Path, str] = field(default_factory=dict)  # which one made each output, and why
 
     @property
@@ -34,9 +36,11 @@ class BatchReport:
         }
         by_model: dict[str, list[str]] = {}
         for path in self.written:
-            by_model.setdefault(self.models[path], []).append(path.name)
+            by_model.setdefault(self.models[path], []).append(
+                path.name + (f" ({self.series[path]} series)" if path in self.series else "")
+            )
         lines = [f"Model {model}: {listed(names)}." for model, names in by_model.items()]
         lines += [f"Ignored as {kind}: {listed(paths)}." for kind, paths in self.ignored.items() if paths]
         lines += [f"Skipped {path}: {cause}." for path, cause in self.skipped.items()]
-        lines += [*self.notes, *self.failed.values()]
+        lines += [*self.remarks, *self.notes, *self.failed.values()]
         return "\n".join([*lines, ", ".join(f"{len(paths)} {label}" for label, paths in counts.items() if paths)])

@@ -1,5 +1,6 @@
 """Score a folder of results, or a model on a folder of inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from PIL import Image
 
 from ..arrays.containers import unwrap
 from ..arrays.levels import Levels, photo_levels
+from ..arrays.picture import Picture
 from ..errors import LowlightError
-from ..io.files import imread
+from ..io.files import open_images
 from ..io.folders import find_images
 from ..io.pairing import pair_folders
 from ..metrics.evaluate import Scorer
@@ -53,11 +55,9 @@ def score_folder(
     """With `options`, the images are enhanced first."""
     inputs, result = find_inputs(source, reference), FolderScores()
     names = protocol.chosen(reference is not None)
-    for done, (path, partner) in enumerate(inputs):
-        name = path.name if path == source else path.relative_to(source).as_posix()
+    for done, name, original, truth in _each_series(inputs, source):
         yield Progress(done, len(inputs), name)
-        image = original = imread(path)
-        truth = None if partner is None else imread(partner)
+        image = original
         try:
             if options is not None:
                 from ..engine.api import render  # scoring alone needs no torch
@@ -68,7 +68,7 @@ def score_folder(
         except LowlightError as error:
             raise LowlightError(f"{name}: {error}") from error
         result.rows.append({"image": name, **scores})
-        if pictures and done < MOST_ON_A_SHEET:
+        if pictures and len(result.cells) < MOST_ON_A_SHEET:
             shown = [(original, name)] * (options is not None)
             shown += [
                 (
@@ -81,6 +81,20 @@ def score_folder(
     means = {name: float(np.nanmean([row[name] for row in result.rows])) for name in METRICS if name in names}
     result.rows.append({"image": "mean", **means, "protocol": protocol.label(names)})
     return result
+
+
+def _each_series(
+    inputs: list[tuple[Path, Path | None]], source: Path
+) -> Iterator[tuple[int, str, Picture, Picture | None]]:
+    """The number of each file, and for each of its series a name, the image and its reference."""
+    for done, (path, partner) in enumerate(inputs):
+        name = path.name if path == source else path.relative_to(source).as_posix()
+        images, references = open_images(path), partner and open_images(partner)
+        if references and len(references) != len(images):
+            raise LowlightError(f"{name} holds {len(images)} series, and its reference {len(references)}.")
+        for number, series in enumerate(images.names):
+            label = f"{name}, series {series or number}" if len(images) > 1 else name
+            yield done, label, images.read(number), references.read(number) if references else None
 
 
 def _thumbnail(picture: Any) -> Image.Image:

@@ -83,8 +83,8 @@ def render(plan: RenderPlan, image: Any) -> Job[list[Any]]:
     """The job behind every interface. It returns the result alone, or the four Retinex layers."""
     if isinstance(image, Pyramid):
         return _render_pyramid(plan, image)
-    if isinstance(image, Picture) and image.dtype.char in "BH" and not plan.layers:
-        image = replace(image, depth=image.dtype)
+    if isinstance(image, Picture):
+        image = with_result_metadata(plan, image)
     array = unwrap(image)[0]
     if _fits_in_memory(plan, array):
         results: list[Any] = yield from render_array(plan, array if np.ma.isMaskedArray(array) else np.asarray(array))
@@ -93,6 +93,16 @@ def render(plan: RenderPlan, image: Any) -> Job[list[Any]]:
 
         results = render_lazily(plan, array)
     return [rewrap(result, image) for result in results]
+
+
+def with_result_metadata(plan: RenderPlan, picture: Picture) -> Picture:
+    """The same pixels, with what is to be said of their result."""
+    picture = replace(picture, history=f"{picture.history}\n{plan.record()}".lstrip())
+    if plan.layers or not plan.restorer.keeps_intensities:
+        picture = replace(picture, channels=tuple(replace(channel, limits=None) for channel in picture.channels))
+    if plan.layers:
+        return replace(picture, depth=None)
+    return picture if picture.depth else replace(picture, depth=picture.dtype.newbyteorder("="))
 
 
 def _render_pyramid(plan: RenderPlan, levels: Pyramid) -> list[Any]:

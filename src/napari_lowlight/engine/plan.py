@@ -1,6 +1,9 @@
 """Everything about a job that is decided once. A plan holds no pixels, so it travels to a cluster."""
 
+import json
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -76,6 +79,18 @@ class RenderPlan:
         along = f" Neighbours along {axis} help." if (axis := self.restorer.neighbour_axis) else ""
         kept = " Intensities are kept; contrast limits do the brightening." if self.model.linear else ""
         return f"Model {self.choice or self.model.name}.{along}{kept}"
+
+    def record(self) -> str:
+        """One line of JSON with all that it takes to make the result again."""
+        settings = self.options.model_dump(exclude={"model", "tile_size", "device"})
+        settings |= {"axes": self.layout.axes, "neighbours": self.restorer.neighbour_axis}
+        made = {"software": _software(), "model": self.model.name, "sha256": self.model.digest, "settings": settings}
+        return json.dumps(made | ({"layers": "Retinex"} if self.layers else {}))
+
+
+@cache
+def _software() -> str:
+    return f"napari-lowlight {version('napari-lowlight')}"
 
 
 def surveyed_level(image: Any, axes: str | None) -> tuple[Any, Layout]:

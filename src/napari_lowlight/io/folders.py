@@ -1,14 +1,13 @@
 """Find the images in a folder, and account for everything else in it."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import LowlightError, explained
-from .files import IMAGE_SUFFIXES, READABLE
-from .paths import Identity, identity, real_path
-from .zarr_store import LITTER, is_store
+from . import vendor
+from .files import READABLE, VIDEO_SUFFIXES, files_of
+from .paths import LITTER, Identity, identity, natural_order, real_path
+from .zarr.store import is_store
 
 # What is surely no image. Any other file might be one, in a format of some instrument's own.
 _DOCUMENTS = frozenset(
@@ -28,6 +27,7 @@ class Contents:
     loops: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
     documents: list[Path] = field(default_factory=list)
+    parts: dict[Path, list[Path]] = field(default_factory=dict)  # the other files of a set, by the one in `images`
 
 
 def is_single(source: Path) -> bool:
@@ -41,7 +41,15 @@ def is_single(source: Path) -> bool:
 def list_contents(folder: Path) -> Contents:
     contents = Contents()
     _visit(folder, set(), contents)
-    contents.images.sort(key=lambda path: ([word.zfill(20 * word.isdigit()) for word in words_of(str(path))], path))
+    contents.images.sort(key=natural_order)
+    others: set[Path] = set()
+    for path in contents.images:
+        if path not in others and (parts := files_of(path)):
+            contents.parts[path] = parts
+            others.update(parts)
+    contents.images, contents.unknown = (
+        [p for p in paths if p not in others] for paths in (contents.images, contents.unknown)
+    )
     return contents
 
 
@@ -52,15 +60,10 @@ def find_images(folder: Path) -> list[Path]:
     contents = list_contents(folder)
     for path, cause in contents.unreachable.items():
         raise LowlightError(f"Cannot read {path}: {cause}.")
-    found = [path for path in contents.images if path.suffix.lower() in IMAGE_SUFFIXES or path.is_dir()]
+    found = [path for path in contents.images if path.suffix.lower() not in VIDEO_SUFFIXES]
     if not found:
         raise LowlightError(f"There are no images in {folder}.")
     return found
-
-
-def words_of(name: str) -> list[str]:
-    words = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFC", name).casefold())
-    return [word.lstrip("0") or "0" for word in words]
 
 
 def _visit(folder: Path, above: set[Identity | None], contents: Contents) -> None:
@@ -87,11 +90,11 @@ def _sort_in(path: Path, above: set[Identity | None], contents: Contents) -> Non
     elif not path.exists():
         contents.unreachable[path] = "it is a link that leads nowhere"
     elif not path.is_dir():
-        if suffix in READABLE and path.is_file():
-            contents.images.append(path)
+        if (suffix or path.name.lower()) in _DOCUMENTS:
+            contents.documents.append(path)
         else:
-            is_document = (suffix or path.name.lower()) in _DOCUMENTS
-            (contents.documents if is_document else contents.unknown).append(path)
+            is_image = path.is_file() and (suffix in READABLE or vendor.reads(path))
+            (contents.images if is_image else contents.unknown).append(path)
     elif suffix == ".zarr" or is_store(path):
         contents.images.append(path)
     elif identity(path) in above:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import LowlightError, listed
-from .folders import find_images, words_of
+from .folders import find_images
+from .paths import words_of
 
 # Words that say which side of a pair a file is on, not which scene it shows.
 _ROLES = frozenset(

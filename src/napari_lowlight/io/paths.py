@@ -1,6 +1,8 @@
 """Paths as users give them, and the rule that no output touches an input."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
@@ -9,6 +11,7 @@ from ..errors import LowlightError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Identity = tuple[int, int]
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX")  # what file browsers leave in any folder
 
 
 def user_path(path: PathLike) -> Path:
@@ -22,6 +25,16 @@ def user_path(path: PathLike) -> Path:
 def real_path(path: Path) -> Path:
     """The path without links. Path.resolve raises if they form a loop."""
     return Path(os.path.realpath(path))
+
+
+def words_of(name: str) -> list[str]:
+    words = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFC", name).casefold())
+    return [word.lstrip("0") or "0" for word in words]
+
+
+def natural_order(path: Path) -> tuple[list[str], Path]:
+    """A key that sorts 2 before 10."""
+    return [word.zfill(20 * word.isdigit()) for word in words_of(str(path))], path
 
 
 def identity(path: Path) -> Identity | None:

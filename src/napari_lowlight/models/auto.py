@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from ..arrays.axes import Layout
 from ..arrays.colours import fourth_is_data, has_empty_colour
 from ..arrays.picture import Picture
+from ..arrays.units import LENGTHS, symbol_of
 
 PHOTO, MEASUREMENT = "photo", "fluorescence"
 _NO_EVIDENCE = "it is grey, and nothing says that it is from a camera"
-_SMALL_UNITS = ("µm", "nm", "Å", "pm", "angstrom", "picometer")
-_MICROMETRES = {"mm": 1e3, "cm": 1e4, "inch": 25_400}
 _LARGEST_MICROSCOPE_PIXEL = 2  # µm; film scanners stop a little above it
 
 
@@ -43,8 +42,8 @@ def choose_model(image: Any, layout: Layout) -> Choice:
 
 
 def by_evidence(picture: Picture) -> Choice | None:
-    unit = picture.units.get("X", "")
-    if unit in _SMALL_UNITS or picture.scale.get("X", 1) * _MICROMETRES.get(unit, 1e6) <= _LARGEST_MICROSCOPE_PIXEL:
+    unit = LENGTHS.get(symbol_of(picture.units.get("X", "")))
+    if unit and (unit.size <= 1 or picture.scale.get("X", 1) * unit.size <= _LARGEST_MICROSCOPE_PIXEL):
         return Choice(MEASUREMENT, "it is calibrated in micrometres or less")
     if picture.origin == "microscope":
         return Choice(MEASUREMENT, "it is in a microscopy format")

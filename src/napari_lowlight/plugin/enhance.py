@@ -11,8 +11,9 @@ from qtpy.QtWidgets import QApplication
 from ..arrays.axes import Layout
 from ..arrays.pyramids import finest
 from ..errors import LowlightError
-from ..options import Options
+from ..options import COMPRESS_HELP, KEEP_DTYPE_HELP, Options
 from ..progress import Job, Progress
+from .layer_io import FILE_KEY, with_history
 from .layers import add_result, data_of, field_of_view, guessed_axes, layout_of, style_of
 from .panel import FOLDER, button, form, row
 from .preview import PreviewLayer
@@ -36,6 +37,8 @@ class EnhanceWidget(SettingsPanel):
         self.overwrite = CheckBox(
             name="overwrite", text="overwrite", tooltip="Also replace files that no batch made from the same source."
         )
+        self.keep_dtype = CheckBox(name="keep_dtype", text="keep the input's dtype", tooltip=KEEP_DTYPE_HELP)
+        self.compress = CheckBox(name="compress", text="compress", tooltip=COMPRESS_HELP)
         self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
         self.lay_out(
             self.main,
@@ -45,7 +48,11 @@ class EnhanceWidget(SettingsPanel):
             self.progress_bar,
             self.message,
             self.fold("More settings", self.advanced),
-            self.fold("Batch", form(self.folder, self.output, self.overwrite), self.batch_button),
+            self.fold(
+                "Batch",
+                form(self.folder, self.output, self.overwrite, self.keep_dtype, self.compress),
+                self.batch_button,
+            ),
         )
         self.preview_layer = PreviewLayer(viewer)
         self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
@@ -72,19 +79,20 @@ class EnhanceWidget(SettingsPanel):
         source, options = self.layer.value, self.layer_options()
         data, call = data_of(source), self.as_python()
 
-        def job() -> Job[tuple[Any, Any, str]]:
+        def job() -> Job[tuple[Any, Any, str, str]]:
             from ..engine.api import render
             from ..engine.plan import make_plan
             from ..engine.preview import display_limits
 
             plan = make_plan(data, options)
             (result,) = yield from render(plan, data)
-            return result, display_limits(plan, data), plan.model.name
+            return result, display_limits(plan, data), plan.model.name, plan.record()
 
-        def add(outcome: tuple[Any, Any, str]) -> None:
-            result, limits, model = outcome
+        def add(outcome: tuple[Any, Any, str, str]) -> None:
+            result, limits, model, history = outcome
             self.preview.value = False
             record = {"lowlight": dict(options) | {"model": model, "source": source.name, "python": call}}
+            record[FILE_KEY] = with_history(source.metadata.get(FILE_KEY, {}), history)
             added = add_result(self.viewer, source, result, "enhanced", record, **style_of(source, limits))
             self.say(f"Added {added.name}.")
 
@@ -200,12 +208,13 @@ class EnhanceWidget(SettingsPanel):
         if not (folder and output):
             raise LowlightError("Choose a folder of images and a folder for the results.")
         options, layer = self.control_options(), self.layer.value
+        keep_dtype, compress = self.keep_dtype.value, self.compress.value
         if layer is not None and options.axes == guessed_axes(layer):  # the guess was about the layer, not the files
             options = options.replace(axes=None)
 
         def job() -> Job[Any]:
             from ..batch.enhance import batch_job
 
-            return batch_job(folder, output, options, overwrite=overwrite)
+            return batch_job(folder, output, options, overwrite=overwrite, keep_dtype=keep_dtype, compress=compress)
 
         self.start(job, lambda report: (self.say if report.complete else self.complain)(str(report)))

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..errors import LowlightError
+from ..errors import LowlightError, listed
 from ..io.pairing import pair_folders
 from ..io.paths import user_path
 from ..progress import Job
@@ -66,11 +66,11 @@ class Images:
         return Dataset(dark, references + photos), Validation.of(held, references)
 
 
-def _read_photos(listed: list[Source], in_range: InRange) -> Job[list[tuple[Any, ...]]]:
+def _read_photos(photos: list[Source], in_range: InRange) -> Job[list[tuple[Any, ...]]]:
     found: list[tuple[Any, ...]] = []
-    for source in listed:
+    for source in photos:
         found += [(frame,) for frame in (yield from photo_frames(source, source.open()[1], in_range)) if frame]
-    return _usable(found) if listed else []
+    return _usable(found) if photos else []
 
 
 def _read_pairs(
@@ -98,8 +98,10 @@ def _paired(given: Sequence[Any], lows: list[Source], normals: list[Source]) -> 
     """Two folders by name, and anything else by position."""
     if all(isinstance(side, str | os.PathLike) for side in given):
         partners = dict(pair_folders(user_path(given[0]), user_path(given[1])).complete())
-        by_path = {source.content: source for source in normals}
-        return lows, [by_path[partners[source.content]] for source in lows]
+        by_path = {(source.content, source.series): source for source in normals}
+        if unmatched := [low.name for low in lows if (partners[low.content], low.series) not in by_path]:
+            raise LowlightError(f"There is no reference for {listed(unmatched)}.")
+        return lows, [by_path[partners[low.content], low.series] for low in lows]
     if len(lows) != len(normals):
         raise LowlightError(f"There are {len(lows)} low images but {len(normals)} normal ones.")
     return lows, normals

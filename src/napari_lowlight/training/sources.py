@@ -16,7 +16,7 @@ from ..arrays.containers import unwrap
 from ..arrays.pyramids import finest, is_pyramid
 from ..arrays.values import valid_values
 from ..errors import LowlightError
-from ..io.files import imread
+from ..io.files import open_images
 from ..io.folders import find_images
 from ..io.paths import user_path
 from ..progress import Job, Progress
@@ -27,8 +27,8 @@ _opened: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda image: min(image.nby
 
 
 @cached(_opened, lock=threading.Lock())
-def _open(path: Path) -> Any:
-    return imread(path)
+def _open(path: Path, series: int) -> Any:
+    return open_images(path).read(series)
 
 
 def forget_files() -> None:
@@ -41,6 +41,7 @@ class Source:
 
     name: str
     content: Any
+    series: int = 0
     digest: str = ""
     dtype: str = ""
     peak: float = 0.0
@@ -60,7 +61,7 @@ class Source:
 
     def image(self) -> Any:
         """The array or `Picture`."""
-        return _open(self.content) if isinstance(self.content, Path) else self.content
+        return _open(self.content, self.series) if isinstance(self.content, Path) else self.content
 
     def open(self) -> tuple[Any, Layout]:
         return unwrap(self.image())
@@ -69,7 +70,7 @@ class Source:
 def sources(images: Any, role: str) -> list[Source]:
     """Folders, files, an array or a list of any of these."""
     if isinstance(images, str | os.PathLike):
-        return [Source(str(path), path) for path in find_images(user_path(images))]
+        return [source for path in find_images(user_path(images)) for source in _series_of(path)]
     if not isinstance(images, Sequence) or is_pyramid(images):
         return [Source(f"the {role} image", finest(images))]
     if not images:
@@ -79,3 +80,8 @@ def sources(images: Any, role: str) -> list[Source]:
         listed = sources(item, role)
         found += listed if isinstance(item, str | os.PathLike) else [replace(listed[0], name=f"{role} image {number}")]
     return found
+
+
+def _series_of(path: Path) -> list[Source]:
+    count = len(open_images(path))
+    return [Source(f"{path}, series {series}" if count > 1 else str(path), path, series) for series in range(count)]

@@ -11,6 +11,7 @@ from torch import Tensor
 from ...arrays.axes import Index, Layout
 from ...arrays.boxes import Box, Size
 from ...arrays.levels import SURVEYED_PLANES, Levels, beyond_range, photo_levels, refuse_beyond
+from ...arrays.picture import in_dtype
 from ...arrays.values import gaps_in
 from ...nets.base import FLOOR, Region, SceneNetwork, mean_of
 from ...nets.rfr import RFR
@@ -111,7 +112,7 @@ class Relighter(Restorer):
             untouched = constant.reshape(-1, 1, 1, 1) | (False if untouched is None else untouched)
         values = self._blended(values, original, untouched)
         if not layers:
-            return [_fitted(values, self.dtype)]
+            return [in_dtype(values, self.dtype)]
         before, after = lights[0], torch.lerp(lights[0], lights[1], self.options.strength)
         light, relit = (self._in_units(layer, max(self.levels.black, 0)) for layer in (before, after))
         relit[constant] = light[constant]
@@ -178,11 +179,3 @@ def _with_neutral_backdrop(result: Tensor, exposure: Exposure, tone: ToneCurve) 
         return result
     black = tone(exposure.black, exposure.log_gain.exp()).clamp(min=_TINY)
     return torch.lerp(result.mean(1, keepdim=True), result, ramp(result.amax(1, keepdim=True) / black, COLOURLESS))
-
-
-def _fitted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if dtype.kind == "f":
-        return values
-    limits = np.iinfo(dtype)
-    highest = np.nextafter(values.dtype.type(limits.max + 1), 0)  # the limit itself may round upwards
-    return np.clip(np.rint(values, out=values), limits.min, highest, out=values)

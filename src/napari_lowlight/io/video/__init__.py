@@ -1,0 +1,1 @@
+"""Video through PyAV, one frame at a time."""

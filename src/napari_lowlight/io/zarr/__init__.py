@@ -1,0 +1,1 @@
+"""Zarr arrays and OME-Zarr: single images, plates, and the stores of bioformats2raw."""
