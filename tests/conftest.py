@@ -59,3 +59,20 @@ def cli(monkeypatch, capsys):
         return exited.value.code or 0, "".join(capsys.readouterr())
 
     return run
+
+
+def cells(shape, seed=0):
+    """Noisy 16-bit counts of any shape (..., Y, X)."""
+    light = shipped("camera.png")[::4, ::4][: shape[-2], : shape[-1]] / 10
+    return (np.random.default_rng(seed).poisson(np.broadcast_to(light, shape)) + 100).astype(np.uint16)
+
+
+def ome_zarr_image(group, stack, *steps, **attributes):
+    """Make a zarr group a ZYX image of the OME-Zarr version that goes with its format."""
+    is_new = group.metadata.zarr_format == 3
+    group.create_array("0", data=stack, dimension_names=list("zyx") if is_new else None)
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+    datasets = [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [0.5, 0.1, 0.1]}, *steps]}]
+    attributes["multiscales"] = [{"axes": axes, "datasets": datasets} | ({} if is_new else {"version": "0.4"})]
+    group.attrs.update({"ome": {"version": "0.5", **attributes}} if is_new else attributes)
+    return group

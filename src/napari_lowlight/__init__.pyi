@@ -1,4 +1,4 @@
-from .arrays.picture import Picture
+from .arrays.picture import Channel, Picture
 from .batch.enhance import enhance_files
 from .engine.api import decompose, enhance
 from .errors import LowlightError
@@ -10,6 +10,7 @@ from .restorers.retinex import Retinex
 from .training.api import train
 
 __all__ = [
+    "Channel",
     "LowlightError",
     "Model",
     "Picture",

@@ -68,7 +68,7 @@ class OmeImage:
     def _channels(self) -> tuple[Channel, ...]:
         channels = []
         for number, channel in enumerate(self.image.pixels.channels):
-            colour = channel.color.as_rgb_tuple(alpha=False) if "color" in channel.model_fields_set else None
+            colour = channel.color.as_rgb_tuple()[:3] if "color" in channel.model_fields_set else None
             limits, lut = (self.own.get(key, {}).get(str(number)) for key in ("limits", "luts"))
             table = np.frombuffer(bytes.fromhex(lut), np.uint8).reshape(-1, 3) if lut else None
             channels.append(Channel(channel.name or "", colour, limits and tuple(limits), table))

@@ -32,7 +32,8 @@ class OmeDocument:
         source = picture.native.get("ome")
         if not (isinstance(source, OmeImage) and positions == 1 and _describes(source.image.pixels, layout)):
             source = None
-        self._source = self._source or (source and source.document)
+        if source and not self._source:
+            self._source = source.document
         for position in range(positions):
             template = source.image if source else self._blank_image(layout)
             pixels = _pixels(template.pixels, picture, stack_axes)
@@ -46,7 +47,7 @@ class OmeDocument:
             self._images.append(template.model_copy(update=changes))
 
     def xml(self) -> bytes:
-        """In ASCII, which is all that a TIFF description may hold."""
+        """In UTF-8. Bio-Formats does not take the file for OME if a µ is written as a character reference."""
         source = self._source or model.OME()
         kept = [note for note in source.structured_annotations or () if not is_ours(note.id)]
         annotations = model.StructuredAnnotations()
@@ -56,16 +57,12 @@ class OmeDocument:
         if {image.id for image in source.images} - {image.id for image in self._images}:
             changes |= {name: [] for name in _GROUPS_OF_IMAGES}  # they would point at images that are not here
         text = '<?xml version="1.0" encoding="UTF-8"?>' + to_xml(source.model_copy(update=changes), indent=0)
-        return text.encode("ascii", "xmlcharrefreplace")
+        return text.encode()
 
     def _blank_image(self, layout: Layout) -> model.Image:
         number = f"{len(self._images)}{':new' if self._source else ''}"
-        channels = [
-            model.Channel(id=f"Channel:{number}:{channel}", samples_per_pixel=layout.samples)
-            for channel in range(layout.length("C"))
-        ]
-        pixels = model.Pixels(
-            id=f"Pixels:{number}", dimension_order="XYZCT", type="uint8", channels=channels, **_lengths(layout)
+        pixels = model.Pixels.model_validate(
+            {"id": f"Pixels:{number}", "dimension_order": "XYZCT", "type": "uint8", **_lengths(layout)}
         )
         return model.Image(id=f"Image:{number}", pixels=pixels)
 
@@ -84,10 +81,9 @@ class OmeDocument:
             "luts": {number: c.lut.tobytes().hex() for number, c in channels.items() if c.lut is not None},
             "history": picture.history,
         }
+        entries = [model.Map.M(k=key, value=json.dumps(value, default=float)) for key, value in values.items() if value]
         note = model.MapAnnotation(
-            id=f"Annotation:{NAMESPACE}:{len(self._notes)}",
-            namespace=NAMESPACE,
-            value={key: json.dumps(value, default=float) for key, value in values.items() if value},
+            id=f"Annotation:{NAMESPACE}:{len(self._notes)}", namespace=NAMESPACE, value=model.Map(ms=entries)
         )
         self._notes.append(note)
         return model.AnnotationRef(id=note.id)
@@ -129,7 +125,11 @@ def _channels(template: model.Pixels, picture: Picture, layout: Layout) -> list[
         changes: dict[str, Any] = {"samples_per_pixel": layout.samples}
         changes |= {"name": channel.name} if channel.name else {}
         changes |= {"color": model.Color(channel.colour)} if channel.colour else {}
-        channels.append((known or model.Channel(id=f"Channel:{template.id}:{number}")).model_copy(update=changes))
+        channels.append(
+            (known or model.Channel(id=f"Channel:{template.id.removeprefix('Pixels:')}:{number}")).model_copy(
+                update=changes
+            )
+        )
     return channels
 
 

@@ -17,8 +17,8 @@ from .photo_tags import with_history
 
 _PNG_HEADER_END = 33
 _LONGEST_SIDE, _LONGEST_JPEG_SIDE = {".png": 10**6, ".bmp": 10**6, ".webp": 16_383, ".avif": 16_384}, 65_500
-_JPEG = {"quality": 95, "subsampling": 0}
-_ENCODING = {
+_JPEG: dict[str, object] = {"quality": 95, "subsampling": 0}
+_ENCODING: dict[str, dict[str, object]] = {
     ".webp": {"lossless": True, "exact": True, "method": 0},
     ".avif": {"quality": 90, "subsampling": "4:4:4", "speed": 9},
 }

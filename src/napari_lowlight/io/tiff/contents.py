@@ -1,11 +1,12 @@
 """Which pages of a TIFF, or of a set of them, make which images."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tifffile import TiffFile, TiffPageSeries
+from tifffile import TiffFile, TiffFileError, TiffPageSeries
 
 from ...errors import LowlightError, listed
 from .. import ome_reader
@@ -13,6 +14,7 @@ from ..ome_reader import OmeImage
 from .damage import check_whole
 
 _NOT_THE_SLIDE = ("Thumbnail", "Label", "Macro", "Overview", "Map")  # as tifffile names them
+_FILE_REFERENCE = re.compile(r"<(\w+:)?UUID\b.*?</(\w+:)?UUID>", re.S)
 _FEW_PAGES = 1000  # up to here each page is compared with the others, which takes quadratic time
 
 
@@ -38,7 +40,14 @@ class Contents:
 
 
 def read_contents(path: Path) -> Contents:
-    xml, _ = _ome_xml(path)
+    try:
+        return _read_contents(path)
+    except TiffFileError as error:
+        raise LowlightError(f"it is truncated or damaged: {error}") from error
+
+
+def _read_contents(path: Path) -> Contents:
+    xml, holder = _ome_xml(path)
     # Micro-Manager's own index merges positions, and its OME-XML does not.
     with TiffFile(path, omexml=xml, **{"is_mmstack": False} if xml else {}) as file:
         if not file.pages:
@@ -46,7 +55,7 @@ def read_contents(path: Path) -> Contents:
         if len(file.pages) <= _FEW_PAGES and not (file.flags - {"uniform"}):
             file.is_uniform = False  # tifffile would look at four pages only
         contents = Contents(file)
-        contents.images = _ome_images(file, path, xml, contents.remarks) if xml else _plain_images(file)
+        contents.images = _ome_images(file, holder, xml, contents.remarks) if xml else _plain_images(file)
         check_whole(file, [part[0] for image in contents.images for part in image.parts])
         return contents
 
@@ -62,8 +71,12 @@ def _ome_xml(path: Path) -> tuple[str | None, Path]:
     """The document, and the file that holds it."""
     with TiffFile(path) as file:
         xml = file.ome_metadata if file.pages else None
-    if not xml or "BinaryOnly" not in xml or (pointer := ElementTree.fromstring(xml).find("{*}BinaryOnly")) is None:
-        return xml, path
+    if not xml:
+        return None, path
+    if "BinaryOnly" not in xml or (pointer := ElementTree.fromstring(xml).find("{*}BinaryOnly")) is None:
+        named = set().union(*_files_by_image(xml, path))
+        was_renamed = len(named) == 1 and not named.pop().exists()
+        return _FILE_REFERENCE.sub("", xml) if was_renamed else xml, path
     holder = path.parent / pointer.attrib["MetadataFile"]
     if not holder.is_file():
         raise LowlightError(f"it is part of a set whose description, {holder.name}, is missing")
@@ -85,11 +98,12 @@ def _files_by_image(xml: str, holder: Path) -> list[set[Path]]:
     return [set(map(file_of, image.iterfind("{*}Pixels/{*}TiffData"))) for image in root.iterfind("{*}Image")]
 
 
-def _ome_images(file: TiffFile, path: Path, xml: str, remarks: list[str]) -> list[TiffImage]:
-    described, files = ome_reader.parse(xml, remarks), _files_by_image(xml, _ome_xml(path)[1])
+def _ome_images(file: TiffFile, holder: Path, xml: str, remarks: list[str]) -> list[TiffImage]:
+    described, files = ome_reader.parse(xml, remarks), _files_by_image(xml, holder)
     missing = {other for other in set().union(*files) if not other.exists()}
     present = [(image, own) for image, own in zip(described, files, strict=True) if own - missing]
     if not present:  # the XML does not say where its pixels are
+        remarks += ["its OME-XML describes other files, so it is read as a plain TIFF"] if missing else []
         images = _plain_images(file)
         if len(images) == len(described) == 1:
             images[0].ome = described[0]

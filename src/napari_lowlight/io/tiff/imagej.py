@@ -13,6 +13,7 @@ from ...arrays.units import symbol_of
 
 _POLYNOMIALS = range(4)  # the calibration functions from a straight line to the fourth degree
 _SIGNED_OFFSET = 32768
+_SIGNED = {"cf": 0, "c0": -_SIGNED_OFFSET, "c1": 1}
 _TIFFFILE = "1.11a"  # the version that tifffile claims to be
 _FUNCTION = re.compile(r"cf|c\d|zeroclip")
 # Everything else, such as Info, ROIs and overlays, is carried as it is.
@@ -108,20 +109,20 @@ def _channels(picture: Picture, metadata: dict[str, Any]) -> tuple[Channel, ...]
 
 def _calibrated(picture: Picture) -> Picture:
     """ImageJ ignores a calibration function on floats, so it is applied now. Signed 16 bits are stored as one."""
-    metadata = picture.native["imagej"]
-    if metadata.get("cf") not in _POLYNOMIALS or picture.dtype.kind not in "ui":
+    metadata, data = picture.native["imagej"], picture.data
+    if data.dtype.char == "h":  # only its display ranges are unsigned
+        metadata = metadata | _SIGNED
+    if metadata.get("cf") not in _POLYNOMIALS or data.dtype.kind not in "ui":
         return picture
     terms = [float(metadata.get(f"c{power}", 0)) for power in range(metadata["cf"] + 2)]
-    is_signed = terms == [-_SIGNED_OFFSET, 1]
 
     def calibrate(raw: Any) -> Any:
         return sum(term * raw**power for power, term in enumerate(terms))
 
-    data = picture.data
-    if data.dtype.kind == "u":  # a signed file has had the offset taken off already
-        data = calibrate(data.astype(np.float32 if is_signed else np.float64)).astype(
-            np.int16 if is_signed else np.float32
-        )
+    if data.dtype.char == "H" and _SIGNED.items() <= metadata.items():
+        data = (data.astype(np.int32) - _SIGNED_OFFSET).astype(np.int16)
+    elif data.dtype.char != "h":
+        data = calibrate(data.astype(np.float64)).astype(np.float32)
     channels = tuple(
         replace(channel, limits=channel.limits and tuple(sorted(map(calibrate, channel.limits))))
         for channel in picture.channels

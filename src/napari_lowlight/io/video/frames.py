@@ -15,7 +15,7 @@ from ...arrays.picture import Picture
 from ...errors import LowlightError, explained, import_extra
 from ..acquisition import Acquisition
 from ..colours import HLG, PQ, from_hdr
-from .index import Keyframe, decoded, index_of, packets_of, video_stream
+from .index import Keyframe, decoded, fraction, index_of, packets_of, video_stream
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame, VideoStream
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".webm")
 OTHER_SUFFIXES = (".mts", ".m2ts", ".3gp", ".mpg", ".mpeg", ".wmv", ".flv")  # read, and not written
-BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9  # as ITU-T H.273 numbers them
+BT709, BT601, BT2020 = 1, 6, 9  # as ITU-T H.273 numbers them
 MATRICES = {BT709: "ITU709", 4: "FCC", 5: "ITU601", BT601: "ITU601", 7: "SMPTE240M", BT2020: "BT2020"}
 LIMITED_RANGE, FULL_RANGE = 1, 2
+# 16 bits are planar, because the exact conversion to packed RGB gets blue wrong in every other row.
+RGB_FORMATS = {("B", 3): "rgb24", ("B", 4): "rgba", ("H", 3): "gbrp16le", ("H", 4): "gbrap16le"}
 _TALLEST_SD = 576  # players take an untagged video for BT.601 up to here, and for BT.709 above
 
 
@@ -52,18 +54,18 @@ class Frames:
         self._keyframes = list(self.index.keyframes)
         with av.open(path) as container:
             stream = video_stream(container)
-            aspect, field_order = stream.sample_aspect_ratio, stream.codec_context.field_order
+            aspect, field_order = fraction(stream.sample_aspect_ratio or 1), stream.codec_context.field_order
             self._describe(next(decoded(stream, packets_of(container, stream), 0)), aspect, field_order)
         self._lock, self._decoder, self._next = threading.Lock(), self._decode(0), 0
         self.shape = (len(self.index.packets), *self._frame(0).shape)
         self.chunks = (1, *self.shape[1:])
 
-    def _describe(self, first: "VideoFrame", aspect: Fraction | None, field_order: int) -> None:
+    def _describe(self, first: "VideoFrame", aspect: Fraction, field_order: int) -> None:
         self._hdr = first.color_trc if first.color_trc in (PQ, HLG) else None
         deep = bool(self._hdr) or first.format.components[0].bits > 8
         has_alpha = any(part.is_alpha for part in first.format.components) and not first.format.has_palette
         self.dtype = np.dtype(np.uint16 if deep else np.uint8)
-        self._format = ("rgba64le" if deep else "rgba") if has_alpha else ("rgb48le" if deep else "rgb24")
+        self._format = RGB_FORMATS[self.dtype.char, 4 if has_alpha else 3]
         guess = BT2020 if self._hdr else BT601 if min(first.width, first.height) <= _TALLEST_SD else BT709
         self._matrix = first.colorspace if first.colorspace in MATRICES else guess
         self._size = first.width, first.height
@@ -72,7 +74,7 @@ class Frames:
         a, b, _, c, d = np.frombuffer(bytes(side_data), np.int32)[:5].tolist() if side_data else (1, 0, 0, 0, 1)
         self._transposed = abs(b) > abs(a)
         self._steps = [-1 if value < 0 else 1 for value in ((b, c) if self._transposed else (d, a))]
-        aspect = Fraction(aspect or 1) ** (-1 if self._transposed else 1)
+        aspect = 1 / aspect if self._transposed else aspect
         fields = int(field_order) if first.interlaced_frame and not side_data else None
         if self._hdr:
             self.look = Look(pixel_aspect=aspect, field_order=fields)
@@ -121,8 +123,9 @@ class Frames:
 
     def _pixels(self, frame: "VideoFrame") -> np.ndarray:
         width, height = self._size  # a stream may change its size
+        matrix = MATRICES[self._matrix]
         pixels = frame.to_ndarray(
-            width=width, height=height, format=self._format, src_colorspace=MATRICES[self._matrix]
+            width=width, height=height, format=self._format, src_colorspace=matrix, interpolation=exact_conversion()
         )
         pixels = from_hdr(pixels, self._hdr) if self._hdr else pixels
         return (pixels.swapaxes(0, 1) if self._transposed else pixels)[:: self._steps[0], :: self._steps[1]]
@@ -165,6 +168,13 @@ def _sought(container: "InputContainer", stream: "VideoStream", keyframe: Keyfra
             if (packet.pos, packet.size) == (keyframe.position, keyframe.size):
                 return chain([packet], packets)
     return None
+
+
+def exact_conversion() -> int:
+    """FFmpeg's quick conversion of colours darkens by a level or two, which shows in a dark video."""
+    from av.video.reformatter import Interpolation
+
+    return Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 def open_images(path: Path) -> Acquisition:

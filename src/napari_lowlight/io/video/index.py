@@ -17,11 +17,11 @@ from ...arrays.picture import check_decodable
 from ...errors import LowlightError
 
 if TYPE_CHECKING:
-    from av import Packet, VideoFrame, VideoStream
+    from av import AVRational, Packet, VideoFrame, VideoStream
     from av.container import InputContainer
 
 DEFAULT_RATE = 25
-_MICROSECONDS = 10**6
+MICROSECONDS = 10**6
 _ONE_FRAME_A_PACKET = ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop WebM's alpha
 
@@ -40,6 +40,10 @@ class Index:
     times: list[int]  # by frame, strictly rising
     time_base: Fraction
     rate: Fraction
+
+
+def fraction(ratio: "AVRational | int") -> Fraction:
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 def video_stream(container: "InputContainer") -> "VideoStream":
@@ -78,11 +82,11 @@ def index_of(path: Path, _version: int) -> Index:
         stream = video_stream(container)
         check_decodable(stream.codec_context.width * stream.codec_context.height)
         times, shown, keyframes = _survey(container, stream)
-        time_base = Fraction(stream.time_base or 1)
-        rate = Fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
-        has_display_times = container.format.name != "avi"
-        is_plain = container.format.name in _ONE_FRAME_A_PACKET and len(set(times)) == len(times) and 0 in keyframes
-    if len(keyframes) == len(times) and not has_display_times:
+        time_base = fraction(stream.time_base or 1)
+        rate = fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        kind = container.format.name
+        is_plain = kind in _ONE_FRAME_A_PACKET and len(set(times)) == len(times) and 0 in keyframes
+    if len(keyframes) == len(times) and kind == "avi":
         packets = shown
     elif is_plain and all(times[number] >= times[0] for number in shown):
         packets = sorted(shown, key=times.__getitem__)
@@ -93,7 +97,11 @@ def index_of(path: Path, _version: int) -> Index:
     if not packets:
         raise LowlightError("it is truncated or damaged")
     own = [times[number] for number in packets]
-    steps = _rising(own if has_display_times else sorted(own), float(1 / (rate * time_base)))
+    if kind == "avi":  # its times are those of decoding
+        own.sort()
+    elif kind == "mpeg":  # only some frames have a time, and FFmpeg guesses the others badly
+        own = np.linspace(min(own), max(own), len(own)).round().tolist()
+    steps = _rising(own, float(1 / (rate * time_base)))
     by_frame = {frame: keyframes[number] for frame, number in enumerate(packets) if number in keyframes}
     return Index(packets, by_frame, steps, time_base, rate)
 
@@ -106,15 +114,16 @@ def _survey(container: "InputContainer", stream: "VideoStream") -> tuple[list[in
         time = packet.dts if packet.pts is None else packet.pts
         if time is not None:
             end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index != stream.index or not packet.size:
+        if packet.stream_index != stream.index or not packet.size:
             continue
         if packet.is_corrupt:
             raise LowlightError("it is truncated or damaged")
-        time = (times[-1] if times else 0) if time is None else time
         shown += [] if packet.is_discard else [len(times)]
         if packet.is_keyframe:
-            keyframes[len(times)] = Keyframe(len(times), time, packet.pos, packet.size)
-        times.append(time)
+            keyframes[len(times)] = Keyframe(len(times), time or 0, packet.pos, packet.size)
+        is_guess = packet.pts is None and container.format.name != "avi"
+        # A frame without a time of its own gets one that does not advance, and is placed between its neighbours.
+        times.append(times[0] if times and (is_guess or time is None) else time or 0)
     if not shown:
         raise LowlightError("it is truncated or damaged")
     _check_length(container, stream, times, end)
@@ -126,7 +135,7 @@ def _check_length(container: "InputContainer", stream: "VideoStream", times: lis
     if container.format.name == "avi":  # its count includes dropped frames, and its duration shrinks with the file
         promised = stream.frames * tick
     else:
-        promised = 0 if stream.frames else (container.duration or 0) / _MICROSECONDS
+        promised = 0 if stream.frames else (container.duration or 0) / MICROSECONDS
         if len(times) < stream.frames:
             raise LowlightError(f"it is truncated: it holds {len(times)} of its {stream.frames} frames")
     last_frame_may_last = 1.5 * np.diff(sorted(times)).max(initial=0) * tick or 1

@@ -29,18 +29,18 @@ class Tracks:
                 kind = "sound" if stream.type == "audio" else "subtitle"
                 cause = "FFmpeg cannot decode it" if stream.codec_context is None else "the format cannot hold it"
                 remarks.append(f"{kind} track {stream.index} is left out, because {cause}")
-        streams = [source.streams[index] for index in self._converters]
+        streams = tuple(source.streams[index] for index in self._converters)
         self._packets = (packet for packet in source.demux(streams) if packet.size) if streams else iter(())
         self._pending = next(self._packets, None)
 
-    def write_until(self, seconds: float) -> None:
+    def write_until(self, seconds: Fraction | float) -> None:
         while (packet := self._pending) is not None:
             shift = round(self._start / packet.time_base)
             time = packet.pts if packet.dts is None else packet.dts
             if time is not None and (time - shift) * packet.time_base > seconds:
                 return
             packet.pts, packet.dts = (None if at is None else at - shift for at in (packet.pts, packet.dts))
-            self._output.mux(self._converters[packet.stream.index].convert(packet))
+            self._output.mux(self._converters[packet.stream_index].convert(packet))
             self._pending = next(self._packets, None)
 
     def finish(self) -> None:
@@ -51,7 +51,8 @@ class Tracks:
 
 class _Copy:
     def __init__(self, source: Any, target: Any) -> None:
-        self.source, self.target, self._last = source, target, None
+        self.source, self.target = source, target
+        self._last: int | None = None
 
     def convert(self, packet: av.Packet) -> list[av.Packet]:
         if packet.dts is None:
@@ -99,7 +100,7 @@ def _converter(stream: Stream, output: OutputContainer) -> _Copy | None:
     container = output.format.name
     if stream.codec_context is None:
         return None
-    if _fits(stream, container):
+    if _fits(stream, stream.codec_context.name, container):
         return _Copy(stream, output.add_stream_from_template(stream))
     if isinstance(stream, av.AudioStream):
         channels = min(stream.codec_context.channels, 2)
@@ -109,11 +110,14 @@ def _converter(stream: Stream, output: OutputContainer) -> _Copy | None:
         target.codec_context.bit_rate = channels * _BITS_PER_CHANNEL
         return _Sound(stream, target)
     if stream.codec_context.codec.text_sub and container in _TEXT_CODECS:
-        return _Text(stream, output.add_stream(_TEXT_CODECS[container], time_base=_MILLISECOND))
+        stream.codec_context.open(strict=False)
+        target = output.add_stream(_TEXT_CODECS[container], time_base=_MILLISECOND)
+        target.codec_context.subtitle_header = stream.codec_context.subtitle_header  # type: ignore[attr-defined]
+        return _Text(stream, target)
     return None
 
 
-def _fits(stream: Stream, container: str) -> bool:
+def _fits(stream: Stream, codec: str, container: str) -> bool:
     """Only a trial tells: a muxer's list of codecs is both too long and too short."""
     try:
         with av.open(io.BytesIO(), "w", format=container) as trial:
@@ -122,4 +126,4 @@ def _fits(stream: Stream, container: str) -> bool:
     except (ValueError, av.FFmpegError):
         return False
     # AVI takes AAC and Opus, but hardly a player does, and it has no subtitles.
-    return container != "avi" or stream.codec_context.name.startswith(("pcm", "mp", "ac3", "adpcm"))
+    return container != "avi" or codec.startswith(("pcm", "mp", "ac3", "adpcm"))

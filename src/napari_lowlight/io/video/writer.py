@@ -15,11 +15,11 @@ from ...arrays.units import converted
 from ...errors import LowlightError, import_extra
 from ..acquisition import Acquisition, Writing
 from ..depth import FEWEST_LEVELS
-from .frames import MATRICES, Frames, Look
-from .index import DEFAULT_RATE, strictly_rising, video_stream
+from .frames import MATRICES, RGB_FORMATS, Frames, Look, exact_conversion
+from .index import DEFAULT_RATE, MICROSECONDS, Index, strictly_rising, video_stream
 
 if TYPE_CHECKING:
-    from av import VideoStream
+    from av import VideoFrame, VideoStream
     from av.container import InputContainer, OutputContainer
 
     from .tracks import Tracks
@@ -59,42 +59,36 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
     if layout.axes[1:] not in ("YX", "YXS") or layout.samples == 2 or dtype.char not in "BH":
         raise LowlightError(f"A video needs 8- or 16-bit TYX or TYXS, not {picture.dtype} {layout.axes}; use .tif.")
     frames = Frames(picture.video) if picture.video else None
-    look, is_whole = frames.look if frames else Look(), bool(frames and len(frames) == layout.count)
-    timing = (
-        Timing(frames.index.rate, frames.index.time_base, frames.index.times)
-        if frames and is_whole
-        else _even_timing(picture)
-    )
+    look = frames.look if frames else Look()
     with ExitStack() as files:
-        source = files.enter_context(av.open(picture.video)) if is_whole else None
-        tags = _kept_tags(source.metadata) if source else {}
-        # MP4 keeps a phone's place and model only under a flag, and with it hides a title from some players.
-        flags = {"movflags": "use_metadata_tags"} if any(key.startswith("com.") for key in tags) else {}
-        output = files.enter_context(
-            av.open(path, "w", container_options=flags if suffix in (".mp4", ".mov", ".m4v") else {})
-        )
-        output.metadata.update(_with_history(tags, picture.history))
-        stream = _add_video(output, suffix, layout, timing.rate, dtype, look)
-        start = max(Fraction(source.start_time or 0, 10**6), Fraction(0)) if source else Fraction(0)
-        time_base = stream.codec_context.time_base = _time_base(timing, suffix)
-        times = strictly_rising(
-            (np.array(timing.times) * float(timing.time_base) - float(start)).clip(min=0) / float(time_base)
-        )
+        # Sound and timing fit only if no frame was added or taken away.
+        source = files.enter_context(av.open(frames.path)) if frames and len(frames) == layout.count else None
+        start = Fraction(max(source.start_time or 0, 0), MICROSECONDS) if source else Fraction(0)
+        timing = _timing_of(frames.index, start, suffix) if frames and source else _even_timing(picture)
+        tags = _with_history(_kept_tags(source.metadata) if source else {}, picture.history)
+        output = files.enter_context(av.open(path, "w", container_options=_flags_for(tags, suffix)))
+        output.metadata.update(tags)
+        stream = _add_video(output, suffix, layout, timing, dtype, look)
         tracks = _other_tracks(source, output, stream, start, writing) if source else None
-        for pixels, time in zip(_pixels(picture, dtype, stream, writing.report, bool(frames)), times, strict=True):
-            kind = ("rgb24", "rgba") if dtype.char == "B" else ("rgb48le", "rgba64le")
-            frame = av.VideoFrame.from_ndarray(pixels, kind[pixels.shape[-1] == 4])
-            frame = frame.reformat(
-                format=stream.codec_context.pix_fmt, dst_colorspace=MATRICES[look.matrix], dst_color_range=look.range
-            )
-            frame.colorspace, frame.color_primaries, frame.color_trc = look.matrix, look.primaries, look.transfer
-            frame.pts, frame.time_base = time, time_base
+        for pixels, time in zip(_pixels(picture, dtype, stream, writing.report), timing.times, strict=True):
+            frame = _frame_of(pixels, stream, look)
+            frame.pts, frame.time_base = time, timing.time_base
             output.mux(stream.encode(frame))
             if tracks:
-                tracks.write_until(time * time_base)
+                tracks.write_until(time * timing.time_base)
         output.mux(stream.encode())
         if tracks:
             tracks.finish()
+
+
+def _timing_of(index: Index, start: Fraction, suffix: str) -> Timing:
+    time_base = index.time_base
+    if suffix == ".avi":  # it counts in frames
+        time_base = 1 / index.rate
+    elif suffix in (".mkv", ".webm"):
+        time_base = max(time_base, Fraction(1, _FASTEST_RATE))
+    seconds = (np.array(index.times) * float(index.time_base) - float(start)).clip(min=0)
+    return Timing(index.rate, time_base, strictly_rising(seconds / float(time_base)))
 
 
 def _even_timing(picture: Picture) -> Timing:
@@ -105,10 +99,10 @@ def _even_timing(picture: Picture) -> Timing:
     return Timing(rate, 1 / rate, list(range(picture.shape[0])))
 
 
-def _time_base(timing: Timing, suffix: str) -> Fraction:
-    if suffix == ".avi":  # it counts in frames
-        return 1 / timing.rate
-    return max(timing.time_base, Fraction(1, _FASTEST_RATE)) if suffix in (".mkv", ".webm") else timing.time_base
+def _flags_for(tags: dict[str, str], suffix: str) -> dict[str, str]:
+    """MP4 keeps a phone's own tags only under a flag, and with it hides a title from some players."""
+    is_needed = suffix in (".mp4", ".mov", ".m4v") and any(key.startswith("com.") for key in tags)
+    return {"movflags": "use_metadata_tags"} if is_needed else {}
 
 
 def _kept_tags(tags: dict[str, str]) -> dict[str, str]:
@@ -132,9 +126,7 @@ def _other_tracks(
     return Tracks(source, output, start, writing.remarks)
 
 
-def _pixels(
-    picture: Picture, dtype: np.dtype, stream: "VideoStream", report: Report, was_video: bool
-) -> Iterator[np.ndarray]:
+def _pixels(picture: Picture, dtype: np.dtype, stream: "VideoStream", report: Report) -> Iterator[np.ndarray]:
     """Frames of RGB or, if the stream can hold it, RGBA."""
     layout, brightest = Layout.of(picture), 0.0
     holds_alpha = "yuva" in (stream.codec_context.pix_fmt or "")
@@ -144,15 +136,28 @@ def _pixels(
                 if pixels[..., 3].min() < np.iinfo(dtype).max:
                     raise LowlightError("An MP4 file cannot hold transparency; use .mov, .mkv or .webm.")
                 pixels = pixels[..., :3]
-            if dtype.char == "H" and not was_video:
+            if dtype.char == "H" and not picture.video:
                 brightest = max(brightest, float(pixels[..., :3].mean()))
             yield np.ascontiguousarray(np.broadcast_to(pixels, (*layout.size, max(pixels.shape[-1], 3))), dtype.char)
     if 0 < brightest < FEWEST_LEVELS * _SIXTEEN_TO_TEN_BITS:
         raise LowlightError(f"In a video's 10 bits, 16-bit values around {brightest:.0f} are black; use .tif.")
 
 
+def _frame_of(pixels: np.ndarray, stream: "VideoStream", look: Look) -> "VideoFrame":
+    from av import VideoFrame
+
+    frame = VideoFrame.from_ndarray(pixels, RGB_FORMATS[pixels.dtype.char, pixels.shape[-1]]).reformat(
+        format=stream.codec_context.pix_fmt,
+        dst_colorspace=MATRICES[look.matrix],
+        dst_color_range=look.range,
+        interpolation=exact_conversion(),
+    )
+    frame.colorspace, frame.color_primaries, frame.color_trc = look.matrix, look.primaries, look.transfer
+    return frame
+
+
 def _add_video(
-    output: "OutputContainer", suffix: str, layout: Layout, rate: Fraction, dtype: np.dtype, look: Look
+    output: "OutputContainer", suffix: str, layout: Layout, timing: Timing, dtype: np.dtype, look: Look
 ) -> "VideoStream":
     (height, width), deep = layout.size, dtype.char == "H"
     if layout.samples == 4 and suffix in _WITH_ALPHA:
@@ -164,14 +169,10 @@ def _add_video(
         pixel_format = f"{sampling}10le" if deep else sampling
     if look.field_order and codec == "libx264" and height % 4 == 0:  # or players would show the fields as combs
         options = options | {"x264-params": "tff=1" if look.field_order in _TOP_FIELD_FIRST else "bff=1"}
-    stream: VideoStream = output.add_stream(codec, rate, dict(options))  # type: ignore[assignment]
+    stream: VideoStream = output.add_stream(codec, timing.rate, dict(options))  # type: ignore[assignment]
     context = stream.codec_context
-    context.height, context.width, context.pix_fmt, context.sample_aspect_ratio = (
-        height,
-        width,
-        pixel_format,
-        look.pixel_aspect,
-    )
+    context.height, context.width, context.sample_aspect_ratio = height, width, look.pixel_aspect
+    context.pix_fmt, context.time_base = pixel_format, timing.time_base
     context.colorspace, context.color_range = look.matrix, look.range
     context.color_primaries, context.color_trc = look.primaries, look.transfer
     return stream

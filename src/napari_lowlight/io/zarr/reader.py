@@ -1,7 +1,7 @@
 """Read the images of a zarr store, lazily."""
 
+import re
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...arrays.units import symbol_of
 from ...errors import LowlightError, import_extra
 from .. import ome_reader
 from ..acquisition import Acquisition
-from .store import OME_XML, OWN, ZarrImage, find_images, is_array, ome_attributes, open_node
+from .store import OME_XML, OWN, ZarrImage, find_images, is_array, is_store, ome_attributes, open_node
 
 _BY_TYPE = {"time": "t", "channel": "c"}
 _BEFORE_AXES_WERE_NAMED = "tczyx"
@@ -41,33 +41,27 @@ def open_images(path: Path) -> Acquisition:
     names = [
         str(image.multiscale.get("name") or "") if at == "." else at for image, at in zip(images, places, strict=True)
     ]
-
-    @cache
-    def described() -> list[ome_reader.OmeImage]:
-        """bioformats2raw lists the same images in OME-XML, with their times and instruments."""
-        xml = (
-            (path / OME_XML).read_text("utf-8")
-            if (path / OME_XML).is_file()
-            else node.attrs.get(OWN, {}).get("ome_xml")
-        )
-        found = ome_reader.parse(xml, []) if xml else []
-        listed = (
-            ome_attributes(open_node(path / "OME")).get("series")
-            if (path / "OME/.zattrs").exists() or (path / "OME/zarr.json").exists()
-            else None
-        )
-        if len(found) != len(images):
-            return []
-        return [found[listed.index(at)] for at in places] if listed and sorted(listed) == sorted(places) else found
+    described = _described_in_xml(path, places)
 
     def read(number: int) -> Picture:
         picture = replace(_read_image(images[number]), name=names[number])
-        if not described():
+        if not described:
             return picture
-        ome = described()[number].applied_to(picture)
+        ome = described[number].applied_to(picture)
         return replace(picture, channels=picture.channels or ome.channels, name=ome.name, native=ome.native)
 
     return Acquisition(names, read, store=path)
+
+
+def _described_in_xml(path: Path, places: list[str]) -> list[ome_reader.OmeImage]:
+    """bioformats2raw lists the same images in OME-XML, with their times and instruments."""
+    file = path / OME_XML
+    xml = file.read_text("utf-8") if file.is_file() else open_node(path).attrs.get(OWN, {}).get("ome_xml")
+    found = ome_reader.parse(xml, []) if xml else []
+    if len(found) != len(places):
+        return []
+    order = ome_attributes(open_node(file.parent)).get("series", ()) if is_store(file.parent) else ()
+    return [found[order.index(place)] for place in places] if sorted(order) == sorted(places) else found
 
 
 def _read_array(array: Any) -> Picture:
@@ -141,9 +135,7 @@ def _placement(multiscale: dict[str, Any], count: int) -> tuple[list[float], lis
 
 def _channel(omero: dict[str, Any]) -> Channel:
     """Real stores leave out any part of this, so the strict model would refuse them."""
-    window, code = omero.get("window") or {}, str(omero.get("color") or "").removeprefix("#")
+    window, code = omero.get("window") or {}, re.match(r"#?([0-9a-fA-F]{6})", str(omero.get("color")))
     limits = (float(window["start"]), float(window["end"])) if {"start", "end"} <= window.keys() else None
-    red, green, blue = (
-        bytes.fromhex(code[:6]) if len(code) >= 6 and not code.strip("0123456789abcdefABCDEF") else (None,) * 3
-    )
-    return Channel(str(omero.get("label") or ""), None if red is None else (red, green, blue), limits)
+    red, green, blue = bytes.fromhex(code[1] if code else "FFFFFF")
+    return Channel(str(omero.get("label") or ""), (red, green, blue) if code else None, limits)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..paths import LITTER, natural_order
 
@@ -28,7 +28,7 @@ class ZarrImage:
         return [self.folder / dataset["path"] for dataset in self.multiscale["datasets"]]
 
 
-def open_node(path: Path, mode: str = "r") -> Any:
+def open_node(path: Path, mode: Literal["r", "r+"] = "r") -> Any:
     """Consolidated metadata is a copy, which may be stale."""
     import zarr
 

@@ -54,7 +54,8 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
         if document:
             document.add(picture, "TCZ")
     if document and has_xml_file:
-        zarr.open_group(path / "OME", mode="a", zarr_format=open_node(path).metadata.zarr_format)
+        listing = zarr.open_group(path / "OME", mode="a", zarr_format=open_node(path).metadata.zarr_format)
+        _update_ome(listing, {"series": [image.folder.relative_to(path).as_posix() for image in find_images(path)]})
         (path / OME_XML).write_bytes(document.xml())
     elif document:  # OME-Zarr has no place for the times of planes, or for instruments
         top = open_node(path, "r+")
@@ -95,7 +96,7 @@ def _copy_all_but_images(source: Path, target: Path) -> None:
 
 
 def _update_ome(group: Any, changes: dict[str, Any]) -> None:
-    if "ome" in group.attrs or (changes and "multiscales" not in group.attrs):
+    if changes and ("ome" in group.attrs or (group.metadata.zarr_format == 3 and "multiscales" not in group.attrs)):
         changes = {"ome": {"version": _NEWEST_VERSION, **group.attrs.get("ome", {}), **changes}}
     group.attrs.put({**group.attrs, **changes})
 
@@ -116,7 +117,7 @@ def _write_image(group: Any, picture: Picture, source: ZarrSource | None, writin
     data = transposed(picture.data, order)
     levels = store_pyramid(group, dict(zip(paths, shapes, strict=False)), data, writing.report, names)
     known = ome_attributes(group)
-    changes = {"multiscales": [*known.get("multiscales", ()), multiscale]}
+    changes: dict[str, Any] = {"multiscales": [*known.get("multiscales", ()), multiscale]}
     if picture.own_channels and "S" not in axes:
         changes["omero"] = _omero(known.get("omero", {}), picture.own_channels, levels[-1], axes)
     _update_ome(group, changes)
