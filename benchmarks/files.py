@@ -34,8 +34,8 @@ def listen(event):
 try:
     napari_lowlight.enhance_files(sys.argv[1], sys.argv[2], progress=listen)
     share = 1
-except napari_lowlight.LowlightError as error:
-    assert isinstance(error.__cause__, TimeoutError), error
+except TimeoutError:
+    pass
 peak = [int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line][0] / 2**20
 print(json.dumps([first, time.perf_counter() - started, share, peak]))
 """

@@ -1,5 +1,6 @@
 """Positions, wells and sets of files: each image is enhanced once, alone, and comes back as the series that it was."""
 
+import pickle
 import re
 import struct
 import uuid
@@ -13,6 +14,7 @@ import tifffile
 import zarr
 from bioio import BioImage
 from conftest import cells, ome_zarr_image
+from PIL import Image
 
 from napari_lowlight import LowlightError, enhance, enhance_files, imread, imwrite, train
 
@@ -244,3 +246,18 @@ def test_a_makers_format_becomes_ome_tiff(tmp_path):
         written.set_scene(number)
         assert written.physical_pixel_sizes == pytest.approx((0.25,) * 3)
         assert np.allclose(written.get_image_data("ZCYX"), enhance(stack, axes="ZCYX"), atol=0.2)
+
+
+def test_napari_gets_a_layer_for_each_series_and_saves_it_with_its_metadata(positions, make_napari_viewer, tmp_path):
+    layers = make_napari_viewer().open(positions, plugin="napari-lowlight")
+    assert [(layer.name, layer.visible) for layer in layers] == [(f"in.ome well {n}", not n) for n in range(3)]
+    layers[1].translate = (0, 5, 7)
+    layers[1].save(str(tmp_path / "out.tif"), plugin="napari-lowlight")
+    (image,) = ome_types.from_tiff(tmp_path / "out.tif", validate=True).images
+    assert (image.name, image.pixels.physical_size_x, image.pixels.planes[0].position_x) == ("well 1", 0.2, 7)
+
+
+def test_a_lazy_tiff_can_travel_to_a_cluster(tmp_path, lit, monkeypatch):
+    monkeypatch.setattr("napari_lowlight.io.acquisition.LAZY_BYTES", 10)
+    Image.fromarray(lit).convert("CMYK").save(tmp_path / "a.tif", compression="tiff_lzw")
+    assert np.array_equal(pickle.loads(pickle.dumps(imread(tmp_path / "a.tif").data)), lit)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .axes import read_part
+from .scheduling import scheduler_for
 
 Report = Callable[[float], object]  # told the fraction written; it may raise to cancel
 _SLAB_BYTES = 2**26
@@ -57,7 +58,6 @@ def _slab_keys(array: Any, outer: tuple[int, ...]) -> Iterator[tuple[int | slice
 
 def _computed_in_order(parts: Iterator[Any]) -> Iterator[np.ndarray]:
     """Compute dask arrays one by one. What the next one needs too, such as neighbouring planes, is handed on to it."""
-    import dask
     from dask.array.core import concatenate3
     from dask.core import flatten, get_dependencies
     from dask.task_spec import DataNode
@@ -72,7 +72,8 @@ def _computed_in_order(parts: Iterator[Any]) -> Iterator[np.ndarray]:
         upcoming = graph_of(following)
         new = upcoming.keys() - graph.keys()
         shared = list({key for task in new for key in get_dependencies(upcoming, task) if key not in new})
-        blocks, values = dask.base.get_scheduler(collections=[part])(graph, [part.__dask_keys__(), shared])
+        with scheduler_for(part) as compute:
+            blocks, values = compute(graph, [part.__dask_keys__(), shared])
         yield np.asarray(concatenate3(blocks))
         part, graph = (
             following,

@@ -17,8 +17,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from ..arrays.axes import Index, Layout, read_part
-from ..arrays.boxes import round_up, spans, whole
+from ..arrays.boxes import spans, whole
 from ..arrays.containers import as_dask
+from ..arrays.scheduling import LAYER_PREFIX
 from ..restorers.base import Prepared
 from .on_demand import Key, OnDemand
 from .plan import RenderPlan
@@ -60,11 +61,12 @@ class _Graph:
     def __init__(self, plan: RenderPlan, image: Any, surveyed: Level | None) -> None:
         layout, token = plan.layout, uuid.uuid4().hex
         self._plan = plan
-        self._names = {kind: f"lowlight-{kind}-{token}" for kind in ("shared", "read", "prepare", "render")}
+        self._names = {kind: f"{LAYER_PREFIX}{kind}-{token}" for kind in ("shared", "read", "prepare", "render")}
         self._plan_key, self._image_key, self._level_key = ((self._names["shared"], n) for n in range(3))
         step = layout.size
         if math.prod(step) > WHOLE_PLANE_PIXELS:
-            step = round_up(_BLOCK, plan.step[0]), round_up(_BLOCK, plan.step[1])
+            height, width = (max(1, _BLOCK // tile) * tile for tile in plan.step)
+            step = height, width
         self._rows, self._columns = (spans(side, n) for side, n in zip(whole(layout.size), step, strict=True))
         self._in_blocks = len(self._rows) * len(self._columns) > 1
         depths = _piece_depths(image, layout, math.prod(step))
@@ -96,13 +98,13 @@ class _Graph:
             layers[names["read"]] = OnDemand(
                 names["read"], (*(len(at) - 1 for at in self._starts), *blocks), self._read
             )
-            dependencies[names["read"]] = {names["shared"]}
+            dependencies[names["read"]] = {names["shared"], names["prepare"]}
         else:
             layers |= self._source.dask.layers
             dependencies |= self._source.dask.dependencies
         layers[names["prepare"]] = OnDemand(names["prepare"], stack, self._prepare)
         layers[names["render"]] = OnDemand(names["render"], (*stack, *blocks), self._render)
-        dependencies[names["prepare"]] = {names["shared"], names["read"]}
+        dependencies[names["prepare"]] = {names["shared"]} if self._reads_blocks else {names["shared"], names["read"]}
         dependencies[names["render"]] = {names["shared"], names["read"], names["prepare"]}
         sides = (tuple(at.stop - at.start for at in side) for side in (self._rows, self._columns))
         chunks = (*((1,) * n for n in stack), *sides, (sum(output.samples for output, _ in plan.outputs),))
@@ -113,7 +115,13 @@ class _Graph:
         _, *piece, row, column, _ = key
         stack = [slice(*starts[at : at + 2]) for starts, at in zip(self._starts, piece, strict=True)]
         layout, box = self._plan.layout, self._plan.with_halo((self._rows[row], self._columns[column]))
-        return Task(key, _read_piece, TaskRef(self._image_key), layout, layout.key(stack, box))
+        # Or an idle thread would load every block while the plane is still being prepared.
+        first = tuple(planes.start for planes in stack)
+        wait_for = self._looks([first, *self._plan.restorer.looks_at(layout, first)])
+        return Task(key, _read_piece, TaskRef(self._image_key), layout, layout.key(stack, box), wait_for)
+
+    def _looks(self, planes: list[Index]) -> List:
+        return List(*(TaskRef((self._names["prepare"], *plane)) for plane in planes))
 
     def _prepare(self, key: Key) -> Task:
         if self._surveyed is None:
@@ -125,7 +133,7 @@ class _Graph:
         others = self._plan.restorer.looks_at(self._plan.layout, index)
         # A whole plane is prepared by the task that renders it, which spares joining its pieces twice.
         apart = [index] if self._in_blocks or self._surveyed is not None else []
-        looks = List(*(TaskRef((self._names["prepare"], *plane)) for plane in others + apart))
+        looks = self._looks(others + apart)
         block = _Opaque((index, (self._rows[row], self._columns[column]), others + apart))
         return Task(key, _render_block, TaskRef(self._plan_key), self._region(index, row, column), block, looks)
 
@@ -167,7 +175,7 @@ def _is_costly_to_reread(image: Any) -> bool:
     return math.prod(image.chunksize) > 4 * WHOLE_PLANE_PIXELS or bool(distributed and distributed.futures_of(image))
 
 
-def _read_piece(image: _Opaque, layout: Layout, key: Key) -> np.ndarray:
+def _read_piece(image: _Opaque, layout: Layout, key: Key, _looks: object) -> np.ndarray:
     return layout.to_planes(read_part(_inside_a_task(image.value), key))
 
 

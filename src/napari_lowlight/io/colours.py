@@ -23,8 +23,8 @@ def from_unit(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return (values if dtype.kind == "f" else np.rint(values.clip(0, 1) * white_of(dtype))).astype(dtype)
 
 
-def from_inks(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
-    """CMYK, with or without alpha. A profile is applied in 8 bits, which is all that Pillow offers."""
+def from_inks(inks: np.ndarray, profile: bytes | None, has_alpha: bool = False) -> np.ndarray:
+    """CMYK. A profile is applied in 8 bits, which is all that Pillow offers."""
     unit = inks[..., :4] / white_of(inks.dtype)
     source = ImageCms.ImageCmsProfile(io.BytesIO(profile)) if profile else None
     if source and source.profile.xcolor_space == "CMYK":
@@ -33,7 +33,7 @@ def from_inks(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
         rgb = np.asarray(shown).reshape(*unit.shape[:-1], 3) / 255
     else:
         rgb = (1 - unit[..., :3]) * (1 - unit[..., 3:])
-    return np.concatenate([from_unit(rgb, inks.dtype), inks[..., 4:5]], -1)
+    return np.concatenate([from_unit(rgb, inks.dtype), inks[..., 4 : 4 + has_alpha]], -1)
 
 
 def from_lab(lab: np.ndarray) -> np.ndarray:

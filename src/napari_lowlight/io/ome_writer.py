@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..errors import LowlightError
 from .ome_reader import NAMESPACE, SIZES, OmeImage, is_ours, ome_symbol
 
 _TYPES = {"float32": "float", "float64": "double"}
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _GROUPS_OF_IMAGES = ("plates", "screens", "projects", "datasets", "folders")
 
 
@@ -35,7 +37,9 @@ class OmeDocument:
         if source and not self._source:
             self._source = source.document
         for position in range(positions):
-            template = source.image if source else self._blank_image(layout)
+            template = (
+                source.image if source else self._blank_image(layout, picture.native.get("imagej", {}).get("Info"))
+            )
             pixels = _pixels(template.pixels, picture, stack_axes)
             if first_page is None:
                 pixels.metadata_only = model.MetadataOnly()
@@ -59,12 +63,14 @@ class OmeDocument:
         text = '<?xml version="1.0" encoding="UTF-8"?>' + to_xml(source.model_copy(update=changes), indent=0)
         return text.encode()
 
-    def _blank_image(self, layout: Layout) -> model.Image:
+    def _blank_image(self, layout: Layout, description: str | None) -> model.Image:
         number = f"{len(self._images)}{':new' if self._source else ''}"
         pixels = model.Pixels.model_validate(
             {"id": f"Pixels:{number}", "dimension_order": "XYZCT", "type": "uint8", **_lengths(layout)}
         )
-        return model.Image(id=f"Image:{number}", pixels=pixels)
+        return model.Image(
+            id=f"Image:{number}", pixels=pixels, description=description and _NOT_IN_XML.sub("", description)
+        )
 
     def _annotate(self, picture: Picture) -> model.AnnotationRef:
         channels = dict(enumerate(picture.own_channels))

@@ -11,11 +11,12 @@ from ..arrays.axes import Layout
 from ..arrays.boxes import ceil_div
 from ..arrays.containers import as_dask
 from ..arrays.picture import Picture
+from ..arrays.scheduling import scheduler_for
 from ..arrays.slabs import Report
 
 Shape = tuple[int, ...]
 _SMALLEST_LEVEL = 1024
-_CHUNK_SIDE, _SCRATCH_ROWS = 1024, 128
+_CHUNK_SIDE = 1024
 _VALUES_PER_TASK = 2**23  # of the finer level
 
 
@@ -31,30 +32,25 @@ def level_shapes(picture: Picture, planes_kept: bool = False) -> list[Shape]:
 
 
 def store_pyramid(
-    group: Any, shapes: dict[str, Shape], data: Any, report: Report, names: Sequence[str] = (), scratch: bool = False
+    group: Any, shapes: dict[str, Shape], data: Any, report: Report, names: Sequence[str] = (), compress: bool = True
 ) -> list[Any]:
     """The stored arrays, by their paths in `shapes`. `names` are those of the axes."""
     levels: list[Any] = []
     for path, shape in shapes.items():
         level = _shrunk(levels[-1], shape) if levels else data
         told = (lambda _: report(1)) if levels else report
-        create = partial(group.create_array, path, **{"compressors": None} if scratch else {})
-        levels.append(store_array(create, level, told, names, group.metadata.zarr_format, scratch))
+        create = partial(group.create_array, path, **{} if compress else {"compressors": None})
+        levels.append(store_array(create, level, told, names, group.metadata.zarr_format))
     return levels
 
 
-def store_array(
-    create: Any, data: Any, report: Report, names: Sequence[str], zarr_format: int = 3, in_bands: bool = False
-) -> Any:
+def store_array(create: Any, data: Any, report: Report, names: Sequence[str], zarr_format: int = 3) -> Any:
     data = as_dask(data)
     # Each block must cover whole chunks of the store, so that workers need no lock.
     blocks = tuple(sizes[0] for sizes in data.chunks)
     if any(size != sizes[0] for sizes in data.chunks for size in sizes[:-1]) or any(s[-1] > s[0] for s in data.chunks):
         data = data.rechunk(blocks)
-    chunks = [_chunk_of(block, n, _CHUNK_SIDE) for block, n in zip(blocks, data.shape, strict=True)]
-    if in_bands:
-        rows = max(range(data.ndim - 1), key=lambda at: (blocks[at] * blocks[at + 1], at))
-        chunks[rows] = _chunk_of(blocks[rows], data.shape[rows], _SCRATCH_ROWS)
+    chunks = [_chunk_of(block, n) for block, n in zip(blocks, data.shape, strict=True)]
     if zarr_format == 2:  # what readers of OME-Zarr 0.4 expect
         layout = {
             "chunk_key_encoding": {"name": "v2", "separator": "/"},
@@ -69,15 +65,15 @@ def store_array(
         report(done / (done + sum(len(state[kind]) for kind in ("ready", "waiting", "running"))))
 
     # Given to this run alone: `with Callback()` would also hear every other computation in the process.
-    data.store(stored, lock=False, callbacks=[(None, None, None, after_task, None)])
+    with scheduler_for(data) as scheduler:
+        data.store(stored, lock=False, scheduler=scheduler, callbacks=[(None, None, None, after_task, None)])
     return stored
 
 
-def _chunk_of(block: int, length: int, most: int) -> int:
-    """A side of at most about `most` that no edge of a block cuts through."""
-    if block == length:
-        return min(block, most)
-    return next((side for side in range(min(block, most), most // 2, -1) if block % side == 0), block)
+def _chunk_of(block: int, length: int) -> int:
+    """A side that suits a viewer, and that no edge of a block cuts through."""
+    sides = range(min(block, _CHUNK_SIDE), _CHUNK_SIDE // 2, -1)
+    return next((side for side in sides if block == length or block % side == 0), block)
 
 
 def _shrunk(stored: Any, shape: Shape) -> Any:

@@ -75,7 +75,7 @@ def _ome_xml(path: Path) -> tuple[str | None, Path]:
         return None, path
     if "BinaryOnly" not in xml or (pointer := ElementTree.fromstring(xml).find("{*}BinaryOnly")) is None:
         named = set().union(*_files_by_image(xml, path))
-        was_renamed = len(named) == 1 and not named.pop().exists()
+        was_renamed = len(named) == 1 and path not in named  # or copied, and the original is no part of it
         return _FILE_REFERENCE.sub("", xml) if was_renamed else xml, path
     holder = path.parent / pointer.attrib["MetadataFile"]
     if not holder.is_file():

@@ -46,7 +46,7 @@ def meaning_of(page: TiffPage, from_microscope: bool) -> Meaning:
         steps = [partial(_in_8_bits, bits=page.bitspersample)] * narrow
         return Meaning(steps + straighten, are_channels=count not in (3, 4) or page.parent.is_lsm)
     if space == PHOTOMETRIC.SEPARATED and count - len(page.extrasamples) == 4:
-        return Meaning([lambda inks: from_inks(inks[..., : 4 + has_alpha], page.iccprofile), *straighten])
+        return Meaning([partial(from_inks, profile=page.iccprofile, has_alpha=has_alpha), *straighten])
     if space == PHOTOMETRIC.CIELAB and count in (3, 4) and page.bitspersample in (8, 16):
         return Meaning([from_lab])
     raise LowlightError(f"its colour space is {getattr(space, 'name', space)}; save it as RGB or grey")

@@ -24,7 +24,7 @@ from .tags import tags_of
 
 _OME_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
 _CLASSIC_BYTES = 2**32 - 2**28  # past this, with room for tags and for compression that fails, BigTIFF is needed
-_SLIDE_PIXELS, _TILE, _TILES_PER_READ = 2**26, 512, 16
+_SLIDE_PIXELS, _TILE, _TILES_PER_READ = 2**26, 512, 8
 # ImageJ and Bio-Formats read deflate, but not every version reads it with a predictor.
 _DEFLATE = {"compression": "zlib", "compressionargs": {"level": 1}}
 _REDUCED = 1
@@ -143,7 +143,7 @@ def _write_slide(
     options = options | {"tile": (_TILE, _TILE)} | (_DEFLATE if writing.compress else {})
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         group, names = zarr.create_group(folder), map(str, range(len(shapes)))
-        levels = store_pyramid(group, dict(zip(names, shapes, strict=True)), data, writing.report, scratch=True)
+        levels = store_pyramid(group, dict(zip(names, shapes, strict=True)), data, writing.report, compress=False)
         first = {"subifds": len(levels) - 1, "iccprofile": picture.icc_profile, "extratags": tags_of(picture)}
         reduced = {"subfiletype": _REDUCED, "description": None, "resolution": None, "resolutionunit": None}
         for number, level in enumerate(levels):

@@ -122,6 +122,8 @@ def _other_tracks(
     from .tracks import Tracks
 
     stream.metadata.update(_kept_tags(video_stream(source).metadata))
+    if sum(not other.disposition & other.disposition.attached_pic for other in source.streams.video) > 1:
+        writing.remarks.append("only the main one of its video tracks is kept")
     output.set_chapters(source.chapters())
     return Tracks(source, output, start, writing.remarks)
 

@@ -73,6 +73,7 @@ def _read_array(array: Any) -> Picture:
         own.get("scale", {}),
         own.get("units", {}),
         translation=own.get("translation", {}),
+        channels=tuple(map(_channel, own.get("channels", ()))),
         history=own.get("history", ""),
         origin="microscope",
         native={"zarr_attributes": dict(array.attrs)},

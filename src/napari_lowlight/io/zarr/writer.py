@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ..pyramid import Shape, level_shapes, store_array, store_pyramid
 from .reader import ZarrSource
 from .store import OME_XML, OWN, find_images, is_store, ome_attributes, open_node
 
+if TYPE_CHECKING:
+    from ..ome_writer import OmeDocument
+
 _NEWEST_VERSION, _BIOFORMATS2RAW_LAYOUT = "0.5", 3
 _TYPES = {"T": "time", "C": "channel", "S": "channel", "Z": "space", "Y": "space", "X": "space"}
 _WINDOW = 1024  # pixels a side, from which a display range is taken where none is known
@@ -28,54 +31,65 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
 
     each = writing.each(images)
     first, share = next(each)
-    if len(images) == 1 and not (first.ome or first.own_channels or path.stem.lower().endswith(".ome")):
+    is_ome = path.stem.lower().endswith(".ome") or (first.ome and len(_other_axes(first.axes)) <= 1)
+    if len(images) == 1 and not is_ome:
         _write_array(path, first, share)
         return
     import_extra("ome_zarr_models", "zarr", "Writing OME-Zarr")
-    source = _source_of(first)
-    root = images.store or (source.image.folder if source and source.geometry == first.geometry else None)
+    source = _unchanged_source(first)
+    root = images.store or (source.image.folder if source else None)
     if root:
         _copy_all_but_images(root, path)
     else:
         layout = {"version": _NEWEST_VERSION, "bioformats2raw.layout": _BIOFORMATS2RAW_LAYOUT}
         zarr.create_group(path, attributes={"ome": layout} if len(images) > 1 else {})
     has_xml_file = (path / OME_XML).exists() or (not root and len(images) > 1)
-    document = None
-    if has_xml_file or (len(images) == 1 and "ome" in first.native):
-        from ..ome_writer import OmeDocument  # ome-types takes most of a second to import
-
-        document = OmeDocument()
+    document = _ome_document() if has_xml_file or (len(images) == 1 and "ome" in first.native) else None
     for number, (picture, part) in enumerate(chain([(first, share)], each)):
-        if root and (source := _source_of(picture)):
-            group = open_node(path / source.image.folder.relative_to(root), "r+")
+        if root:
+            group = open_node(path / picture.native["zarr"].image.folder.relative_to(root), "r+")
         else:
             group = open_node(path, "r+") if len(images) == 1 else zarr.create_group(path / str(number))
-        _write_image(group, picture, source if root and source and source.geometry == picture.geometry else None, part)
+        _write_image(group, picture, _unchanged_source(picture) if root else None, part)
         if document:
             document.add(picture, "TCZ")
-    if document and has_xml_file:
-        listing = zarr.open_group(path / "OME", mode="a", zarr_format=open_node(path).metadata.zarr_format)
+    if document:
+        _write_xml(path, document.xml(), has_xml_file)
+
+
+def _ome_document() -> "OmeDocument":
+    from ..ome_writer import OmeDocument  # ome-types takes most of a second to import
+
+    return OmeDocument()
+
+
+def _write_xml(path: Path, xml: bytes, as_file: bool) -> None:
+    """OME-Zarr itself has no place for the times of planes, or for instruments."""
+    import zarr
+
+    top = open_node(path, "r+")
+    if as_file:
+        listing = zarr.open_group(path / "OME", mode="a", zarr_format=top.metadata.zarr_format)
         _update_ome(listing, {"series": [image.folder.relative_to(path).as_posix() for image in find_images(path)]})
-        (path / OME_XML).write_bytes(document.xml())
-    elif document:  # OME-Zarr has no place for the times of planes, or for instruments
-        top = open_node(path, "r+")
-        top.attrs[OWN] = top.attrs.get(OWN, {}) | {"ome_xml": document.xml().decode()}
+        (path / OME_XML).write_bytes(xml)
+    else:
+        top.attrs[OWN] = top.attrs.get(OWN, {}) | {"ome_xml": xml.decode()}
 
 
 def _write_array(path: Path, picture: Picture, writing: Writing) -> None:
     import zarr
 
     own = {name: getattr(picture, name) for name in ("axes", "scale", "units", "translation", "history")}
+    own["channels"] = [_in_omeros_terms(channel) for channel in picture.own_channels]
     attributes = {**picture.native.get("zarr_attributes", {}), OWN: own}
     attributes.pop("_ARRAY_DIMENSIONS", None)
-    store_array(
-        partial(zarr.create_array, path, attributes=attributes), picture.data, writing.report, _names(picture.axes)
-    )
+    create = partial(zarr.create_array, path, attributes=attributes)
+    store_array(create, picture.data, writing.report, _names(picture.axes))
 
 
-def _source_of(picture: Picture) -> ZarrSource | None:
+def _unchanged_source(picture: Picture) -> ZarrSource | None:
     source = picture.native.get("zarr")
-    return source if isinstance(source, ZarrSource) and is_store(source.image.folder) else None
+    return source if source and source.geometry == picture.geometry and is_store(source.image.folder) else None
 
 
 def _copy_all_but_images(source: Path, target: Path) -> None:
@@ -129,8 +143,13 @@ def _is_placed(source: ZarrSource) -> bool:
     return "coordinateTransformations" in source.image.multiscale["datasets"][0]
 
 
+def _other_axes(axes: str) -> list[str]:
+    """OME-Zarr holds one axis besides time and space."""
+    return [axis for axis in axes if axis not in "TZYX"]
+
+
 def _stored_axes(axes: str) -> str:
-    others = [axis for axis in axes if axis not in "TZYX"]
+    others = _other_axes(axes)
     if len(others) > 1:
         raise LowlightError(f"OME-Zarr cannot hold the axes {axes}; use .tif, or .zarr without .ome.")
     return "".join(axis for axis in ("T", *others, *"ZYX") if axis in axes)
@@ -169,15 +188,22 @@ def _multiscale(picture: Picture, axes: str, shapes: list[Shape], source: ZarrSo
 
 
 def _omero(known: dict[str, Any], channels: tuple[Channel, ...], coarsest: Any, axes: str) -> dict[str, Any]:
-    layout, entries = Layout(axes, coarsest.shape), []
-    own = known.get("channels", ())
+    layout, own, entries = Layout(axes, coarsest.shape), known.get("channels", ()), []
     for number, channel in enumerate(channels):
-        entry = {"active": True, **(own[number] if len(own) == len(channels) else {})}
+        entry = {"active": True, "color": "FFFFFF", **(own[number] if len(own) == len(channels) else {})}
         start, end = channel.limits or _display_range(coarsest, layout, number)
         window = {"min": min(start, 0), "max": end} | (entry.get("window") or {}) | {"start": start, "end": end}
-        entry |= {"color": bytes(channel.colour or (255, 255, 255)).hex().upper(), "window": window}
-        entries.append(entry | ({"label": channel.name} if channel.name else {}))
+        entries.append(entry | _in_omeros_terms(channel) | {"window": window})
     return known | {"channels": entries}
+
+
+def _in_omeros_terms(channel: Channel) -> dict[str, Any]:
+    terms = {
+        "label": channel.name,
+        "color": channel.colour and bytes(channel.colour).hex().upper(),
+        "window": channel.limits and {"start": channel.limits[0], "end": channel.limits[1]},
+    }
+    return {key: value for key, value in terms.items() if value}
 
 
 def _display_range(array: Any, layout: Layout, channel: int) -> tuple[float, float]:
