@@ -25,7 +25,7 @@ def test_a_linked_folder_is_followed(source, tmp_path, dark):
 @pytest.mark.parametrize(
     ("name", "link"),
     [("loop", "."), ("up", ".."), ("self", "self"), ("self.png", "self.png"), ("unplugged", "/nowhere")]
-    + [(name, None) for name in ("b.HEIC", "b.czi", "b.gif", "b.mts", "b.flex", "IM0001")],
+    + [(name, None) for name in ("b.gif", "b.flex", "IM0001")],
 )
 def test_what_is_passed_over_is_named_and_sets_the_exit_status(name, link, cli, source, tmp_path):
     if link:
@@ -36,6 +36,15 @@ def test_what_is_passed_over_is_named_and_sets_the_exit_status(name, link, cli, 
     assert status == 1
     assert f"Skipped {source / name}: " in printed
     assert printed.endswith("1 written, 1 skipped\n")
+
+
+@pytest.mark.parametrize("name", ["b.HEIC", "b.czi", "b.nd2", "b.mts", "b.avif"])
+def test_a_damaged_file_is_named_and_sets_the_exit_status(name, cli, source, tmp_path):
+    (source / name).write_bytes(bytes(64))
+    status, printed = cli("enhance", source, "-o", tmp_path / "out")
+    assert status == 1
+    assert f"Cannot read {source / name}: " in printed
+    assert printed.endswith("1 written, 1 failed\n")
 
 
 def test_an_unreadable_folder_is_named(source, tmp_path, monkeypatch):

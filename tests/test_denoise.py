@@ -3,7 +3,6 @@
 import dask.array as da
 import numpy as np
 import pytest
-import tifffile
 import torch
 import xarray
 from scipy import ndimage
@@ -65,9 +64,7 @@ def test_only_the_chosen_axis_is_read(axes, shape, choice, used, rng, float32):
 
 
 def test_positions_are_never_neighbours(stack, tmp_path):
-    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
-        for plane in stack:
-            file.write(plane)
+    imwrite(tmp_path / "a.ome.tif", stack, axes="PYX")
     for image in (imread(tmp_path / "a.ome.tif"), xarray.DataArray(stack, dims=("position", "y", "x"))):
         assert np.array_equal(enhance(image), enhance(stack, neighbours=None))
 

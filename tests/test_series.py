@@ -169,6 +169,14 @@ def test_a_plate_stays_a_plate_with_its_labels(zarr_format, tmp_path):
         enhance_files(tmp_path / "in.zarr", tmp_path / "out.zarr", overwrite=True)
 
 
+def test_positions_are_found_under_plain_folders(tmp_path):
+    zarr.create_group(tmp_path / "in.zarr")
+    for number in range(2):
+        ome_zarr_image(zarr.create_group(tmp_path / f"in.zarr/day 1/{number}"), cells(SHAPES[number], seed=number))
+    assert enhance_files(tmp_path / "in.zarr", tmp_path / "out.zarr").series == {tmp_path / "out.zarr": 2}
+    assert np.allclose(zarr.open_array(tmp_path / "out.zarr/day 1/1/0")[:], denoised(1), atol=0.2)
+
+
 @pytest.mark.parametrize("suffix", [".ome.tif", ".ome.zarr"])
 def test_a_slide_opens_lazily_and_keeps_its_pyramid(suffix, tmp_path, rng):
     slide = rng.integers(0, 256, (1100, 1301, 3), "u1")

@@ -91,10 +91,7 @@ def _read_image(image: ZarrImage) -> Picture:
     units = {a: symbol_of(str(axis.unit or "")) for a, axis in zip(stored_axes, described, strict=True)}
     units = {axis: unit for axis, unit in units.items() if unit}
     axes = own.get("axes", stored_axes)
-    data, *pyramid = (
-        transposed(level, [stored_axes.index(axis) for axis in axes]) if axes != stored_axes else level
-        for level in levels
-    )
+    data, *pyramid = (transposed(level, axis_order(stored_axes, axes)) for level in levels)
     picture = Picture(
         data,
         axes,
@@ -108,6 +105,11 @@ def _read_image(image: ZarrImage) -> Picture:
         origin="microscope",
     )
     return replace(picture, native={"zarr": ZarrSource(image, picture.geometry, stored_axes)})
+
+
+def axis_order(given: str, wanted: str) -> list[int]:
+    """Several axes may share the letter P, but then they are never reordered."""
+    return list(range(len(given))) if given == wanted else [given.index(axis) for axis in wanted]
 
 
 def _letters(axes: list[Any], shape: tuple[int, ...]) -> str:

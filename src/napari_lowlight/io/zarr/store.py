@@ -55,15 +55,16 @@ def is_store(path: Path) -> bool:
 
 def find_images(folder: Path) -> Iterator[ZarrImage]:
     """At any depth, so that plates, wells, series and groups of positions are all the same."""
-    node = open_node(folder)
-    if is_array(node):
-        return
-    by_first_array = {
-        entry["datasets"][0]["path"]: entry for entry in ome_attributes(node).get("multiscales", ())[::-1]
-    }
-    yield from (ZarrImage(folder, entry) for entry in reversed(by_first_array.values()))
+    if is_store(folder):  # a folder between two groups may be none
+        if is_array(node := open_node(folder)):
+            return
+        first_arrays = set()
+        for entry in ome_attributes(node).get("multiscales", ()):
+            if (array := entry["datasets"][0]["path"]) not in first_arrays:  # or it is another pyramid of one image
+                first_arrays.add(array)
+                yield ZarrImage(folder, entry)
     for child in sorted(folder.iterdir(), key=natural_order):
-        if child.name not in _NO_IMAGES and is_store(child):
+        if child.name not in _NO_IMAGES and not child.name.startswith(".") and child.is_dir():
             yield from find_images(child)
 
 

@@ -15,7 +15,7 @@ from ...arrays.units import UNITS
 from ...errors import LowlightError, import_extra
 from ..acquisition import Acquisition, Writing
 from ..pyramid import Shape, level_shapes, store_array, store_pyramid
-from .reader import ZarrSource
+from .reader import ZarrSource, axis_order
 from .store import OME_XML, OWN, find_images, is_store, ome_attributes, open_node
 
 if TYPE_CHECKING:
@@ -106,7 +106,8 @@ def _copy_all_but_images(source: Path, target: Path) -> None:
     places = {image.folder.relative_to(source) for image in images}
     for place in places | {parent for inner in places for parent in inner.parents}:
         # Writing a group's attributes also drops its consolidated metadata, which would describe the old arrays.
-        _update_ome(open_node(target / place, "r+"), {"multiscales": []} if place in places else {})
+        if is_store(target / place):
+            _update_ome(open_node(target / place, "r+"), {"multiscales": []} if place in places else {})
 
 
 def _update_ome(group: Any, changes: dict[str, Any]) -> None:
@@ -117,7 +118,7 @@ def _update_ome(group: Any, changes: dict[str, Any]) -> None:
 
 def _write_image(group: Any, picture: Picture, source: ZarrSource | None, writing: Writing) -> None:
     axes = source.stored_axes if source else _stored_axes(picture.axes)
-    order = [picture.axes.index(axis) for axis in axes]
+    order = axis_order(picture.axes, axes)
     shapes = [tuple(shape[at] for at in order) for shape in level_shapes(picture)]
     # Labels must have as many levels as their image, and versions before 0.4 cannot describe new ones.
     if source and (picture.coarser_shapes or (source.image.folder / "labels").exists() or not _is_placed(source)):
