@@ -22,11 +22,12 @@ class OmeDocument:
     """Collects the descriptions of pictures, and none of their pixels."""
 
     def __init__(self) -> None:
+        self.pages = 0
         self._source: model.OME | None = None
         self._images: list[model.Image] = []
         self._notes: list[model.MapAnnotation] = []
 
-    def add(self, picture: Picture, stack_axes: str, first_page: int | None = None) -> None:
+    def add(self, picture: Picture, stack_axes: str, in_tiff: bool = False) -> None:
         """`stack_axes` are T, Z and C as they are stored. Along any other axis, each position is an OME image."""
         layout = Layout.of(picture)
         planes = math.prod(map(layout.length, "TZC"))
@@ -41,10 +42,11 @@ class OmeDocument:
                 source.image if source else self._blank_image(layout, picture.native.get("imagej", {}).get("Info"))
             )
             pixels = _pixels(template.pixels, picture, stack_axes)
-            if first_page is None:
-                pixels.metadata_only = model.MetadataOnly()
+            if in_tiff:
+                pixels.tiff_data_blocks = [model.TiffData(ifd=self.pages, plane_count=planes)]
+                self.pages += planes
             else:
-                pixels.tiff_data_blocks = [model.TiffData(ifd=first_page + position * planes, plane_count=planes)]
+                pixels.metadata_only = model.MetadataOnly()
             references = [reference for reference in template.annotation_refs if not is_ours(reference.id)]
             references += [] if position else [self._annotate(picture)]
             changes = {"name": picture.name or template.name, "pixels": pixels, "annotation_refs": references}

@@ -17,7 +17,7 @@ from ..acquisition import Acquisition
 from . import imagej, tags
 from .contents import Contents, TiffImage, read_contents
 from .lazy import LARGE_PAGE, lazily
-from .samples import Meaning, converted, lut_of, meaning_of, needs_libtiff
+from .samples import Meaning, converted, meaning_of, needs_libtiff
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
 VENDOR_SUFFIXES = (".lsm", ".stk", ".svs", ".ndpi", ".scn", ".qptiff")  # TIFF under other names
@@ -48,18 +48,12 @@ def _read(path: Path, contents: Contents, number: int) -> Picture:
     levels = [_level(path, image, number, level, meaning) for level in range(count)]
     orientation = page.tags.valueof("Orientation", 1) if levels[0][1] in ("YX", "YXS") and not image.ome else 1
     data, *pyramid = (upright(level, orientation) for level, _ in levels)
-    lut = (
-        lut_of(page.colormap)
-        if file.is_imagej and page.colormap is not None and data.dtype.itemsize > 1
-        else meaning.lut
-    )
-    channels = () if lut is None else (Channel.showing(lut),)
+    channels = () if meaning.lut is None else (Channel.showing(meaning.lut),)
     picture = tags.applied_to(Picture(data, levels[0][1], channels=channels, pyramid=pyramid), page)
     if orientation in (5, 6, 7, 8) and picture.scale.keys() == {"X", "Y"}:
         picture = replace(picture, scale={"X": picture.scale["Y"], "Y": picture.scale["X"]})
     if image.ome:
-        described = image.ome.applied_to(picture)
-        return described if described.scale else replace(described, scale=picture.scale, units=picture.units)
+        return image.ome.applied_to(picture)
     return imagej.applied_to(picture, file.imagej_metadata, page.resolution) if file.is_imagej else picture
 
 

@@ -32,7 +32,7 @@ def meaning_of(page: TiffPage, from_microscope: bool) -> Meaning:
     space, count = page.photometric, page.samplesperpixel
     has_alpha = len(page.extrasamples) == 1 and page.extrasamples[0] in _ALPHA
     straighten: list[Conversion] = [with_straight_alpha] * (tuple(page.extrasamples) == (EXTRASAMPLE.ASSOCALPHA,))
-    if space == PHOTOMETRIC.PALETTE and page.colormap is not None:
+    if page.colormap is not None and (space == PHOTOMETRIC.PALETTE or page.parent.is_imagej):
         return _palette(page, from_microscope)
     if space == PHOTOMETRIC.MINISWHITE and page.parent.is_imagej:  # its "inverted LUT"
         return Meaning([], lut=np.repeat(np.arange(255, -1, -1, dtype=np.uint8)[:, None], 3, 1))
@@ -66,14 +66,14 @@ def converted(data: Any, axes: str, conversions: list[Conversion]) -> tuple[Any,
     return (data, axes.replace("S", "") + "S") if data.shape[-1] > 1 else (data[..., 0], axes.replace("S", ""))
 
 
-def lut_of(colormap: np.ndarray) -> np.ndarray:
+def _lut_of(colormap: np.ndarray) -> np.ndarray:
     """Some programs write 8-bit colours where TIFF wants 16."""
     return (colormap >> 8 if colormap.max() > 255 else colormap).astype(np.uint8).T
 
 
 def _palette(page: TiffPage, from_microscope: bool) -> Meaning:
     """Microscopes store measurements as the indices, and their palette is only a way to show them."""
-    table = lut_of(page.colormap)
+    table = _lut_of(page.colormap)
     inner = table[1:-1].astype(float)  # the ends may be coloured, to mark clipping
     ramp = np.arange(1, len(table) - 1)[:, None] * (inner[-1:] / (len(table) - 2))
     is_ramp = len(table) >= 256 and inner.any() and np.abs(inner - ramp).max() <= _RAMP_TOLERANCE

@@ -4,9 +4,8 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tifffile import TiffWriter, tiffcomment
@@ -21,6 +20,9 @@ from ..acquisition import Acquisition, Writing
 from ..pyramid import level_shapes, store_pyramid
 from . import imagej
 from .tags import tags_of
+
+if TYPE_CHECKING:
+    from ..ome_writer import OmeDocument
 
 _OME_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
 _CLASSIC_BYTES = 2**32 - 2**28  # past this, with room for tags and for compression that fails, BigTIFF is needed
@@ -41,8 +43,15 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
             _write_pages(file, picture, picture.data, layout, part, options)
     elif must_be_ome or (picture.dtype.name in _OME_TYPES and _needs_ome(picture, layout)):
         with TiffWriter(path, bigtiff=is_large or len(images) > 1 or _is_slide(picture), ome=False) as file:
-            xml = _write_ome(file, chain([(picture, part)], each), path.parent)
-        tiffcomment(path, xml)
+            from ..ome_writer import OmeDocument  # ome-types takes most of a second to import
+
+            document = OmeDocument()
+            _write_ome(file, document, picture, part, path.parent)
+            del picture  # only one series is to be in memory
+            for picture, part in each:
+                _write_ome(file, document, picture, part, path.parent)
+                del picture
+        tiffcomment(path, document.xml())
     else:
         metadata: dict[str, Any] = {"axes": layout.axes}
         metadata |= {"pixel_size": picture.scale, "pixel_units": picture.units} if picture.scale else {}
@@ -74,29 +83,23 @@ def _needs_ome(picture: Picture, layout: Layout) -> bool:
     return bool(_is_described(picture) or _is_slide(picture) or keeps_shape)
 
 
-def _write_ome(file: TiffWriter, pictures: Iterator[tuple[Picture, Writing]], scratch: Path) -> bytes:
-    """Returns the OME-XML."""
-    from ..ome_writer import OmeDocument  # ome-types takes most of a second to import
-
-    document, pages = OmeDocument(), 0
-    for picture, writing in pictures:
-        if picture.dtype.name not in _OME_TYPES:
-            raise LowlightError(f"OME-TIFF cannot hold {picture.dtype.name}; convert the values, or use .zarr.")
-        axes, is_slide = picture.axes, _is_slide(picture)
-        plane = "SYX" if axes.endswith("SYX") and not is_slide else "YXS"
-        order = sorted(range(len(axes)), key=lambda at: (plane.find(axes[at]), axes[at] in "TZC"))
-        data = transposed(picture.data, order)
-        layout = Layout("".join(axes[at] for at in order), tuple(data.shape))
-        document.add(picture, "".join(axis for axis in layout.axes if axis in "TZC"), pages)
-        options = _sample_options(layout) | _resolution(picture) | {"metadata": None}
-        options |= {} if pages else {"description": "OME"}  # until all images are known
-        if is_slide:
-            shapes = [tuple(shape[at] for at in order) for shape in level_shapes(picture, planes_kept=True)]
-            _write_slide(file, picture, data, layout, shapes, writing, options, scratch)
-        else:
-            _write_pages(file, picture, data, layout, writing, options)
-        pages += layout.count
-    return document.xml()
+def _write_ome(file: TiffWriter, document: "OmeDocument", picture: Picture, writing: Writing, scratch: Path) -> None:
+    """Add one picture: positions first, then T, Z and C in its own order, then the axes of a page."""
+    if picture.dtype.name not in _OME_TYPES:
+        raise LowlightError(f"OME-TIFF cannot hold {picture.dtype.name}; convert the values, or use .zarr.")
+    axes, is_slide = picture.axes, _is_slide(picture)
+    plane = "SYX" if axes.endswith("SYX") and not is_slide else "YXS"
+    order = sorted(range(len(axes)), key=lambda at: (plane.find(axes[at]), axes[at] in "TZC"))
+    data = transposed(picture.data, order)
+    layout = Layout("".join(axes[at] for at in order), tuple(data.shape))
+    options = _sample_options(layout) | _resolution(picture) | {"metadata": None}
+    options |= {} if document.pages else {"description": "OME"}  # until all images are known
+    document.add(picture, "".join(axis for axis in layout.axes if axis in "TZC"), in_tiff=True)
+    if is_slide:
+        shapes = [tuple(shape[at] for at in order) for shape in level_shapes(picture, planes_kept=True)]
+        _write_slide(file, picture, data, layout, shapes, writing, options, scratch)
+    else:
+        _write_pages(file, picture, data, layout, writing, options)
 
 
 def _write_pages(

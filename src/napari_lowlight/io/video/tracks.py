@@ -75,7 +75,7 @@ class _Sound(_Copy):
 
 
 class _Text(_Copy):
-    """All three codecs hold plain UTF-8, and MP4's puts its length first."""
+    """The codecs that are written all hold plain UTF-8, and MP4's puts its length first."""
 
     def convert(self, packet: av.Packet) -> list[av.Packet]:
         cues = self.source.codec_context.decode(packet)
@@ -83,12 +83,8 @@ class _Text(_Copy):
         if not text or packet.pts is None:
             return []
         coded = av.Packet(len(text).to_bytes(2) + text if self.is_mp4 else text)
-        coded.time_base, coded.pts, coded.dts, coded.duration = (
-            packet.time_base,
-            packet.pts,
-            packet.pts,
-            packet.duration,
-        )
+        coded.time_base, coded.duration = packet.time_base, packet.duration
+        coded.pts = coded.dts = packet.pts
         return super().convert(coded)
 
     @property

@@ -106,7 +106,10 @@ def _flags_for(tags: dict[str, str], suffix: str) -> dict[str, str]:
 
 
 def _kept_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in tags.items() if key.lower() not in _ABOUT_THE_OLD_FILE}
+    kept = {key: value for key, value in tags.items() if key.lower() not in _ABOUT_THE_OLD_FILE}
+    if "creation_time" in kept:  # FFmpeg joins the date of the header and that of a tag, and cannot write the two
+        kept["creation_time"] = kept["creation_time"].partition(";")[0]
+    return kept
 
 
 def _with_history(tags: dict[str, str], history: str) -> dict[str, str]:
