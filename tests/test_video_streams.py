@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from napari_lowlight import LowlightError, enhance_files, imread
+from napari_lowlight import LowlightError, enhance_files, imread, imwrite
 
 PQ, HLG, BT2020 = 16, 18, 9
 
@@ -87,6 +87,22 @@ def test_frames_come_in_order_by_any_access(name, codec, options, tmp_path, rng)
         written = [(number_of(frame.to_ndarray(format="rgb24")), frame.time) for frame in file.decode(video=0)]
     assert [number for number, _ in written] == list(range(60))
     assert np.diff([time for _, time in written]) == pytest.approx(0.04, abs=0.002)
+
+
+def test_a_palette_holds_after_a_seek(tmp_path):
+    palette = np.stack([np.full(256, 255), *[np.arange(256)[::-1]] * 3], 1).astype("u1")
+    with av.open(tmp_path / "a.avi", "w") as file:
+        video = file.add_stream("rawvideo", 25, width=64, height=48, pix_fmt="pal8")
+        for pixels in numbered(9):
+            file.mux(video.encode(av.VideoFrame.from_ndarray((255 - pixels[..., 0], palette), "pal8")))
+    frames = imread(tmp_path / "a.avi")
+    assert [number_of(frames[at]) for at in (7, 2, 8)] == [7, 2, 8]
+
+
+def test_16_bits_go_to_webm(tmp_path, still):
+    imwrite(tmp_path / "a.webm", still.astype("u2") * 257)
+    written = np.asarray(imread(tmp_path / "a.webm"))
+    assert np.abs(written / np.iinfo(written.dtype).max * 255 - still).mean() < 4
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])

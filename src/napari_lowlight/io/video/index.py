@@ -84,7 +84,7 @@ def index_of(path: Path, _version: int) -> Index:
         times, shown, keyframes = _survey(container, stream)
         time_base = fraction(stream.time_base or 1)
         rate = fraction(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
-        kind = container.format.name
+        kind, pixel_format = container.format.name, stream.codec_context.format
         is_plain = kind in _ONE_FRAME_A_PACKET and len(set(times)) == len(times) and 0 in keyframes
     if len(keyframes) == len(times) and kind == "avi":
         packets = shown
@@ -93,7 +93,9 @@ def index_of(path: Path, _version: int) -> Index:
     else:
         with av.open(path) as container:
             stream = video_stream(container)
-            packets = [frame.pts or 0 for frame in decoded(stream, packets_of(container, stream), 0)]
+            is_key = {frame.pts or 0: frame.key_frame for frame in decoded(stream, packets_of(container, stream), 0)}
+        packets = list(is_key)
+        keyframes = {at: key for at, key in keyframes.items() if is_key.get(at)}  # Xvid marks placeholders as such
     if not packets:
         raise LowlightError("it is truncated or damaged")
     own = [times[number] for number in packets]
@@ -103,16 +105,19 @@ def index_of(path: Path, _version: int) -> Index:
         own = np.linspace(min(own), max(own), len(own)).round().tolist()
     steps = _rising(own, float(1 / (rate * time_base)))
     by_frame = {frame: keyframes[number] for frame, number in enumerate(packets) if number in keyframes}
+    if pixel_format and pixel_format.has_palette:  # it comes with an earlier packet, which a seek would skip
+        by_frame = {}
     return Index(packets, by_frame, steps, time_base, rate)
 
 
 def _survey(container: "InputContainer", stream: "VideoStream") -> tuple[list[int], list[int], dict[int, Keyframe]]:
     """Each packet's time, the packets that are shown, and the keyframes. It raises if the file ends early."""
     times: list[int] = []
-    shown, keyframes, end = [], {}, 0.0
+    shown, keyframes, start, end = [], {}, 0.0, 0.0
     for packet in container.demux():
         time = packet.dts if packet.pts is None else packet.pts
         if time is not None:
+            start = min(start, float(time * packet.time_base))
             end = max(end, float((time + (packet.duration or 0)) * packet.time_base))
         if packet.stream_index != stream.index or not packet.size:
             continue
@@ -126,7 +131,7 @@ def _survey(container: "InputContainer", stream: "VideoStream") -> tuple[list[in
         times.append(times[0] if times and (is_guess or time is None) else time or 0)
     if not shown:
         raise LowlightError("it is truncated or damaged")
-    _check_length(container, stream, times, end)
+    _check_length(container, stream, times, end - start)
     return times, shown, keyframes
 
 

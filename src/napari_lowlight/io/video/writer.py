@@ -171,7 +171,7 @@ def _add_video(
     else:
         codec, options = _VP9 if suffix == ".webm" else _H264
         sampling = "yuv444p" if height % 2 or width % 2 else "yuv420p"  # subsampled colour needs even sides
-        pixel_format = f"{sampling}10le" if deep else sampling
+        pixel_format = f"{sampling}10le" if deep and codec == "libx264" else sampling  # PyAV's VP9 has 8 bits
     if look.field_order and codec == "libx264" and height % 4 == 0:  # or players would show the fields as combs
         options = options | {"x264-params": "tff=1" if look.field_order in _TOP_FIELD_FIRST else "bff=1"}
     stream: VideoStream = output.add_stream(codec, timing.rate, dict(options))  # type: ignore[assignment]

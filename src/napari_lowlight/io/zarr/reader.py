@@ -83,6 +83,8 @@ def _read_array(array: Any) -> Picture:
 def _read_image(image: ZarrImage) -> Picture:
     from ome_zarr_models.v04.axes import Axis
 
+    if "coordinateSystems" in image.multiscale:
+        raise LowlightError("it is OME-Zarr 0.6 or later, and only versions up to 0.5 can be read")
     group, levels = open_node(image.folder), [as_image(open_node(array)) for array in image.arrays]
     own, listed = group.attrs.get(OWN, {}), image.multiscale.get("axes", _BEFORE_AXES_WERE_NAMED)
     described = [Axis(**axis) if isinstance(axis, dict) else Axis(name=axis) for axis in listed]
