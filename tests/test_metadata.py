@@ -148,6 +148,15 @@ def test_imagejs_signed_16_bits_keep_their_values_and_display_range(keep_dtype, 
     assert imread(tmp_path / "out.tif").channels[0].limits == (-10, 20)
 
 
+def test_imagejs_calibration_functions_are_applied_or_named(tmp_path):
+    counts = cells((32, 32))
+    for function in (1, 5):  # a parabola, and a power
+        metadata = {"cf": function, "c0": 2.0, "c1": 0.5, "c2": 0.25}
+        tifffile.imwrite(tmp_path / f"{function}.tif", counts, imagej=True, metadata=metadata)
+    assert np.allclose(imread(tmp_path / "1.tif"), 2 + counts / 2 + (counts / 2) ** 2)
+    assert "calibration function" in str(enhance_files(tmp_path / "5.tif", tmp_path / "out.tif"))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_axes_open_calibrated(seed, tmp_path):
     rng = np.random.default_rng(seed)

@@ -153,7 +153,11 @@ def test_truncation_is_found_with_logging_off(compression, options, share, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "module", "command"),
-    [("a.heic", "pi_heif", r"napari-lowlight\[heic\]"), ("a.czi", "", "pip install bioio bioio-czi")],
+    [
+        ("a.heic", "pi_heif", r"napari-lowlight\[heic\]"),
+        ("a.nd2", "", r"napari-lowlight\[microscopy\]"),
+        ("a.czi", "", "pip install bioio bioio-czi"),
+    ],
 )
 def test_a_missing_reader_is_named_in_a_batch(name, module, command, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)

@@ -38,9 +38,7 @@ class OmeDocument:
         if source and not self._source:
             self._source = source.document
         for position in range(positions):
-            template = (
-                source.image if source else self._blank_image(layout, picture.native.get("imagej", {}).get("Info"))
-            )
+            template = source.image if source else self._blank_image(picture)
             pixels = _pixels(template.pixels, picture, stack_axes)
             if in_tiff:
                 pixels.tiff_data_blocks = [model.TiffData(ifd=self.pages, plane_count=planes)]
@@ -65,14 +63,11 @@ class OmeDocument:
         text = '<?xml version="1.0" encoding="UTF-8"?>' + to_xml(source.model_copy(update=changes), indent=0)
         return text.encode()
 
-    def _blank_image(self, layout: Layout, description: str | None) -> model.Image:
-        number = f"{len(self._images)}{':new' if self._source else ''}"
-        pixels = model.Pixels.model_validate(
-            {"id": f"Pixels:{number}", "dimension_order": "XYZCT", "type": "uint8", **_lengths(layout)}
-        )
-        return model.Image(
-            id=f"Image:{number}", pixels=pixels, description=description and _NOT_IN_XML.sub("", description)
-        )
+    def _blank_image(self, picture: Picture) -> model.Image:
+        number, lengths = f"{len(self._images)}{':new' if self._source else ''}", _lengths(Layout.of(picture))
+        pixels = {"id": f"Pixels:{number}", "dimension_order": "XYZCT", "type": "uint8", **lengths}
+        info = _NOT_IN_XML.sub("", picture.native.get("imagej", {}).get("Info", ""))
+        return model.Image(id=f"Image:{number}", pixels=model.Pixels.model_validate(pixels), description=info or None)
 
     def _annotate(self, picture: Picture) -> model.AnnotationRef:
         channels = dict(enumerate(picture.own_channels))
@@ -129,15 +124,12 @@ def _channels(template: model.Pixels, picture: Picture, layout: Layout) -> list[
     """A source may list a channel for each sample, or none at all."""
     count, channels = layout.length("C"), []
     for number, channel in enumerate(picture.own_channels or [Channel()] * count):
-        known = template.channels[number] if len(template.channels) == count else None
+        blank = model.Channel(id=f"Channel:{template.id.removeprefix('Pixels:')}:{number}")
+        described = template.channels[number] if len(template.channels) == count else blank
         changes: dict[str, Any] = {"samples_per_pixel": layout.samples}
         changes |= {"name": channel.name} if channel.name else {}
         changes |= {"color": model.Color(channel.colour)} if channel.colour else {}
-        channels.append(
-            (known or model.Channel(id=f"Channel:{template.id.removeprefix('Pixels:')}:{number}")).model_copy(
-                update=changes
-            )
-        )
+        channels.append(described.model_copy(update=changes))
     return channels
 
 

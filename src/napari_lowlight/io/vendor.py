@@ -14,10 +14,13 @@ from . import acquisition
 from .acquisition import Acquisition
 from .ome_reader import OmeImage
 
-# The reader that each needs. Those of the extra `microscopy` have permissive licences, and the others do not.
-READERS = {".nd2": "bioio-nd2", ".lif": "bioio-lif", ".czi": "bioio-czi", ".dv": "bioio-dv"} | dict.fromkeys(
-    (".ims", ".oib", ".oif", ".oir", ".vsi", ".zvi"), "bioio-bioformats"
-)
+_BIOFORMATS = (".ims", ".oib", ".oif", ".oir", ".vsi", ".zvi")
+READERS = {  # what to install for each. The readers of CZI and Bio-Formats are GPL, so no extra brings them.
+    **dict.fromkeys((".nd2", ".lif"), '"napari-lowlight[microscopy]", or pip install ".[microscopy]" in a clone'),
+    ".czi": "bioio bioio-czi",
+    ".dv": "bioio bioio-dv",
+    **dict.fromkeys(_BIOFORMATS, "bioio bioio-bioformats"),
+}
 
 
 def reads(path: Path) -> bool:
@@ -36,7 +39,7 @@ def _installed_suffixes() -> tuple[str, ...]:
 def open_images(path: Path) -> Acquisition:
     suffix = path.suffix.lower()
     if not path.name.lower().endswith(_installed_suffixes()):
-        raise LowlightError(f"{suffix} files need a reader: run pip install bioio {READERS[suffix]}")
+        raise LowlightError(f"{suffix} files need a reader: run pip install {READERS[suffix]}")
     file, lock = import_extra("bioio", "microscopy", f"Reading {suffix}").BioImage(path), threading.Lock()
     described = []
     with suppress(Exception):  # a reader may not know OME, or its translation may fail on this file

@@ -56,11 +56,13 @@ def fits(layout: Layout, dtype: np.dtype) -> bool:
     return bool(re.fullmatch("T?Z?C?YXS?", layout.axes)) and 1 not in layout.shape and dtype.char in kinds
 
 
-def write_options(picture: Picture) -> dict[str, Any]:
+def write_options(picture: Picture, remarks: list[str]) -> dict[str, Any]:
     layout, scale, units = Layout.of(picture), picture.scale, picture.units
     metadata = dict(picture.native.get("imagej", {}))
-    if not isinstance(labels := metadata.pop("Labels", []), list) or len(labels) == layout.count:
-        metadata["Labels"] = labels
+    if isinstance(metadata.get("Labels"), list) and len(metadata["Labels"]) != layout.count:
+        del metadata["Labels"]
+    if "cf" in metadata and picture.dtype.kind == "f":
+        remarks.append("ImageJ does not apply its calibration function to floats; keep the input's dtype to have it")
     keys: dict[str, Any] = {"spacing": scale.get("Z"), "finterval": scale.get("T")}
     keys |= {"unit": units.get("X"), "tunit": units.get("T")}
     keys |= {f"{axis.lower()}unit": units[axis] for axis in "YZ" if units.get(axis, keys["unit"]) != keys["unit"]}

@@ -38,7 +38,7 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
     layout, is_large = Layout.of(picture), math.prod(picture.shape) * picture.dtype.itemsize > _CLASSIC_BYTES
     must_be_ome = len(images) > 1 or picture.ome or path.stem.lower().endswith(".ome")
     if not must_be_ome and _suits_imagej(picture, layout) and not is_large:
-        options = _sample_options(layout) | imagej.write_options(picture)
+        options = _sample_options(layout) | imagej.write_options(picture, writing.remarks)
         with TiffWriter(path, imagej=options.pop("imagej")) as file:
             _write_pages(file, picture, picture.data, layout, part, options)
     elif must_be_ome or (picture.dtype.name in _OME_TYPES and _needs_ome(picture, layout)):
