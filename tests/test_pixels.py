@@ -12,7 +12,7 @@ import tifffile
 from conftest import cells
 from PIL import Image, ImageOps
 
-from napari_lowlight import LowlightError, enhance_files, imread
+from napari_lowlight import LowlightError, enhance_files, imread, imwrite
 
 RAMP = np.arange(256, dtype="u2")
 
@@ -66,6 +66,17 @@ def test_samples_that_are_no_colours_are_channels(count, planar, read_tiff):
     picture = read_tiff(stored, photometric="minisblack", planarconfig=planar)
     assert picture.axes == ("CYX" if planar == "separate" else "YXC")
     assert np.array_equal(picture, stored)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_channels_last_stay_one_page(count, compress, tmp_path):
+    image = np.moveaxis(cells((count, 24, 32)), 0, -1)
+    imwrite(tmp_path / "a.tif", image, axes="YXC", compress=compress)
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        assert [page.shape for page in file.pages] == [image.shape]
+    assert imread(tmp_path / "a.tif").axes == "YXC"
+    assert np.array_equal(imread(tmp_path / "a.tif"), image)
 
 
 @pytest.mark.parametrize("planar", ["contig", "separate"])

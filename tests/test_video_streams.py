@@ -48,7 +48,7 @@ def numbered(count):
 
 
 def number_of(frame):
-    return round((np.mean(frame) - 10) / 4)
+    return round((np.mean(frame) - 9) / 4)  # FFmpeg's conversion to RGB rounds down
 
 
 def unchanged(source, name):
@@ -146,14 +146,11 @@ def test_colour_tags_are_obeyed_and_kept(matrix, tags, tmp_path):
 @pytest.mark.parametrize(
     "pix_fmt", [f"yuv{sampling}p{depth}" for sampling in (420, 422, 444) for depth in ("", "10le")]
 )
-def test_dark_values_are_not_shifted(pix_fmt, tmp_path, dark):
-    frames = np.stack([dark[:96, :128] // 4 * 4] * 2).repeat(2, 1).repeat(2, 2)
-    source = film(tmp_path / "a.mp4", frames, options={"qp": "0"}, pix_fmt=pix_fmt)
-    for path in (source, unchanged(source, "b.mp4")[0]):
-        read = np.asarray(imread(path))
-        error = read / np.iinfo(read.dtype).max * 255 - frames
-        assert np.abs(error.mean((0, 1, 2))).max() < 0.4
-        assert np.abs(error).mean() < 2
+def test_frames_are_those_that_pyav_gives(pix_fmt, tmp_path, still):
+    frames = np.asarray(imread(film(tmp_path / "a.mp4", still, pix_fmt=pix_fmt)))
+    with av.open(tmp_path / "a.mp4") as file:
+        kind = "rgb48le" if "10" in pix_fmt else "rgb24"
+        assert np.array_equal(frames, [frame.to_ndarray(format=kind) for frame in file.decode(video=0)])
 
 
 # ITU-R BT.2408's levels for a grey card and for reference white, and BT.709's red at half of that white

@@ -70,7 +70,7 @@ def _level(path: Path, image: TiffImage, number: int, level: int, meaning: Meani
         parts = [part[level].asarray() for part in image.parts]
     data, axes = (np.stack(parts), ("P" if image.ome else "Q") + axes) if len(parts) > 1 else (parts[0], axes)
     data, axes = converted(data, axes, meaning.conversions)
-    if meaning.are_channels:
+    if meaning.are_channels and "S" in page.axes and axes.endswith(page.axes):
         axes = axes.replace("S", "P" if "C" in axes else "C")
     if image.ome and (restored := _as_written(data, axes, image.ome.own)):
         return restored

@@ -57,6 +57,8 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
         metadata |= {"pixel_size": picture.scale, "pixel_units": picture.units} if picture.scale else {}
         with TiffWriter(path, bigtiff=is_large, ome=False) as file:
             options = _sample_options(layout) | _resolution(picture) | {"metadata": metadata}
+            if layout.axes[-3:-1] == "YX" and layout.shape[-1] > 1:  # channels last are the samples of a page
+                options |= {"planarconfig": "contig"}
             _write_pages(file, picture, picture.data, layout, part, options)
 
 
@@ -107,11 +109,13 @@ def _write_pages(
 ) -> None:
     dtype = picture.dtype.newbyteorder("=")
     pieces: Iterator[Any] = (np.ascontiguousarray(slab, dtype).reshape(-1) for slab in slabs(data, writing.report))
-    shape = layout.shape
-    if options["metadata"] is None and layout.samples == 1:  # or tifffile would drop an X of length 1
-        shape, options = (layout.count, *layout.size), options | {"planarconfig": "contig", "extrasamples": ()}
+    shape, has_samples = layout.shape, "planarconfig" in options
+    if options["metadata"] is None and not has_samples:
+        shape = (layout.count, *layout.size)
+    if shape[-1] == 1 and not has_samples:  # tifffile would take it for one sample
+        options = options | {"planarconfig": "contig", "extrasamples": ()}
     if writing.compress:
-        page_axes = 3 if layout.samples > 1 and "planarconfig" in options else 2
+        page_axes = 3 if has_samples else 2
         pieces, options = _regrouped(pieces, shape[-page_axes:]), options | _DEFLATE
     else:
         pieces = (piece.tobytes() for piece in pieces)

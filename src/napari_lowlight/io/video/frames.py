@@ -26,8 +26,7 @@ OTHER_SUFFIXES = (".mts", ".m2ts", ".3gp", ".mpg", ".mpeg", ".wmv", ".flv")  # r
 BT709, BT601, BT2020 = 1, 6, 9  # as ITU-T H.273 numbers them
 MATRICES = {BT709: "ITU709", 4: "FCC", 5: "ITU601", BT601: "ITU601", 7: "SMPTE240M", BT2020: "BT2020"}
 LIMITED_RANGE, FULL_RANGE = 1, 2
-# 16 bits are planar, because the exact conversion to packed RGB gets blue wrong in every other row.
-RGB_FORMATS = {("B", 3): "rgb24", ("B", 4): "rgba", ("H", 3): "gbrp16le", ("H", 4): "gbrap16le"}
+RGB_FORMATS = {("B", 3): "rgb24", ("B", 4): "rgba", ("H", 3): "rgb48le", ("H", 4): "rgba64le"}
 _TALLEST_SD = 576  # players take an untagged video for BT.601 up to here, and for BT.709 above
 
 
@@ -124,9 +123,7 @@ class Frames:
     def _pixels(self, frame: "VideoFrame") -> np.ndarray:
         width, height = self._size  # a stream may change its size
         matrix = MATRICES[self._matrix]
-        pixels = frame.to_ndarray(
-            width=width, height=height, format=self._format, src_colorspace=matrix, interpolation=exact_conversion()
-        )
+        pixels = frame.to_ndarray(width=width, height=height, format=self._format, src_colorspace=matrix)
         pixels = from_hdr(pixels, self._hdr) if self._hdr else pixels
         return (pixels.swapaxes(0, 1) if self._transposed else pixels)[:: self._steps[0], :: self._steps[1]]
 
@@ -168,13 +165,6 @@ def _sought(container: "InputContainer", stream: "VideoStream", keyframe: Keyfra
             if (packet.pos, packet.size) == (keyframe.position, keyframe.size):
                 return chain([packet], packets)
     return None
-
-
-def exact_conversion() -> int:
-    """FFmpeg's quick conversion of colours darkens by a level or two, which shows in a dark video."""
-    from av.video.reformatter import Interpolation
-
-    return Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 def open_images(path: Path) -> Acquisition:

@@ -15,7 +15,7 @@ from ...arrays.units import converted
 from ...errors import LowlightError, import_extra
 from ..acquisition import Acquisition, Writing
 from ..depth import FEWEST_LEVELS
-from .frames import MATRICES, RGB_FORMATS, Frames, Look, exact_conversion
+from .frames import MATRICES, RGB_FORMATS, Frames, Look
 from .index import DEFAULT_RATE, MICROSECONDS, Index, strictly_rising, video_stream
 
 if TYPE_CHECKING:
@@ -155,7 +155,6 @@ def _frame_of(pixels: np.ndarray, stream: "VideoStream", look: Look) -> "VideoFr
         format=stream.codec_context.pix_fmt,
         dst_colorspace=MATRICES[look.matrix],
         dst_color_range=look.range,
-        interpolation=exact_conversion(),
     )
     frame.colorspace, frame.color_primaries, frame.color_trc = look.matrix, look.primaries, look.transfer
     return frame
