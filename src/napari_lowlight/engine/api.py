@@ -11,6 +11,7 @@ import psutil
 
 from ..arrays.axes import as_image
 from ..arrays.containers import rewrap, unwrap
+from ..arrays.history import extended
 from ..arrays.picture import Picture
 from ..arrays.pyramids import Pyramid, as_pyramid
 from ..errors import LowlightError
@@ -97,7 +98,7 @@ def render(plan: RenderPlan, image: Any) -> Job[list[Any]]:
 
 def with_result_metadata(plan: RenderPlan, picture: Picture) -> Picture:
     """The same pixels, with what is to be said of their result."""
-    picture = replace(picture, history=f"{picture.history}\n{plan.record()}".lstrip())
+    picture = replace(picture, history=extended(picture.history, plan.record()))
     if plan.layers or not plan.restorer.keeps_intensities:
         picture = replace(picture, channels=tuple(replace(channel, limits=None) for channel in picture.channels))
     if plan.layers:

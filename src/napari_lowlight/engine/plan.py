@@ -2,8 +2,6 @@
 
 import json
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from ..arrays.axes import Layout
 from ..arrays.boxes import Box, Size, equal_parts, round_up
 from ..arrays.containers import unwrap
+from ..arrays.history import software
 from ..arrays.levels import SURVEYED_PIXELS
 from ..arrays.picture import Picture
 from ..arrays.pyramids import is_pyramid
@@ -84,13 +83,8 @@ class RenderPlan:
         """One line of JSON with all that it takes to make the result again."""
         settings = self.options.model_dump(exclude={"model", "tile_size", "device"})
         settings |= {"axes": self.layout.axes, "neighbours": self.restorer.neighbour_axis}
-        made = {"software": _software(), "model": self.model.name, "sha256": self.model.digest, "settings": settings}
+        made = {"software": software(), "model": self.model.name, "sha256": self.model.digest, "settings": settings}
         return json.dumps(made | ({"layers": "Retinex"} if self.layers else {}))
-
-
-@cache
-def _software() -> str:
-    return f"napari-lowlight {version('napari-lowlight')}"
 
 
 def surveyed_level(image: Any, axes: str | None) -> tuple[Any, Layout]:

@@ -44,7 +44,7 @@ class Writing:
     def each(self, images: Acquisition) -> Iterator[tuple[Picture, "Writing"]]:
         """The images one at a time, each with its share of the progress."""
         for number in range(len(images)):
-            yield images.read(number), self.part(number / len(images), (number + 1) / len(images))
+            yield images.read(number), self._part(number / len(images), (number + 1) / len(images))
 
-    def part(self, start: float, stop: float) -> "Writing":
+    def _part(self, start: float, stop: float) -> "Writing":
         return replace(self, report=lambda fraction: self.report(start + fraction * (stop - start)))

@@ -1,6 +1,7 @@
 """From the ways in which files store colour to grey or RGB with straight alpha. All take and give (..., samples)."""
 
 import io
+from functools import cache
 
 import numpy as np
 from PIL import Image, ImageCms
@@ -63,6 +64,7 @@ def from_hdr(coded: np.ndarray, transfer: int) -> np.ndarray:
     return np.concatenate([from_unit(light ** (1 / _DISPLAY_GAMMA), coded.dtype), coded[..., 3:]], -1)
 
 
+@cache
 def _pq_light() -> np.ndarray:
     """By 16-bit code, in reference whites."""
     m1, m2, c1, c2, c3 = 2610 / 16384, 2523 / 32, 3424 / 4096, 2413 / 128, 2392 / 128
@@ -70,6 +72,7 @@ def _pq_light() -> np.ndarray:
     return (((root - c1).clip(min=0) / (c2 - c3 * root)) ** (1 / m1) * _PQ_PEAK / _REFERENCE_WHITE).astype(np.float32)
 
 
+@cache
 def _hlg_scene_light() -> np.ndarray:
     a, b, c = 0.17883277, 0.28466892, 0.55991073
     signal = np.linspace(0, 1, 2**16)

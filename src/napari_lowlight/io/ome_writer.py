@@ -3,12 +3,12 @@
 import json
 import math
 import re
-from importlib.metadata import version
 from typing import Any
 
 from ome_types import model, to_xml
 
 from ..arrays.axes import Layout
+from ..arrays.history import software
 from ..arrays.picture import Channel, Picture
 from ..errors import LowlightError
 from .ome_reader import NAMESPACE, SIZES, OmeImage, is_ours, ome_symbol
@@ -57,7 +57,7 @@ class OmeDocument:
         annotations = model.StructuredAnnotations()
         annotations.extend([*kept, *self._notes])
         changes: dict[str, Any] = {"images": self._images, "structured_annotations": annotations}
-        changes |= {"uuid": None, "binary_only": None, "creator": f"napari-lowlight {version('napari-lowlight')}"}
+        changes |= {"uuid": None, "binary_only": None, "creator": software()}
         if {image.id for image in source.images} - {image.id for image in self._images}:
             changes |= {name: [] for name in _GROUPS_OF_IMAGES}  # they would point at images that are not here
         text = '<?xml version="1.0" encoding="UTF-8"?>' + to_xml(source.model_copy(update=changes), indent=0)

@@ -24,7 +24,7 @@ def open_images(path: Path) -> Acquisition:
 
 
 def _read(path: Path) -> Picture:
-    with open_with_pillow(path) as image:
+    with _open_with_pillow(path) as image:
         check_decodable(image.width * image.height)
         if getattr(image, "is_animated", False) and image.format != "MPO":  # phones append a preview to JPEGs
             raise LowlightError("it is an animation; save it as a video or a TIFF stack")
@@ -45,7 +45,7 @@ def _read(path: Path) -> Picture:
         )
 
 
-def open_with_pillow(path: Path) -> Image.Image:
+def _open_with_pillow(path: Path) -> Image.Image:
     """Pillow's own size limit is below what phones make, so ours takes its place."""
     with _pillow_limit:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None

@@ -1,6 +1,5 @@
 """The formats of microscope makers, through bioio and whichever of its readers are installed."""
 
-import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -40,16 +39,15 @@ def open_images(path: Path) -> Acquisition:
     suffix = path.suffix.lower()
     if not path.name.lower().endswith(_installed_suffixes()):
         raise LowlightError(f"{suffix} files need a reader: run pip install {READERS[suffix]}")
-    file, lock = import_extra("bioio", "microscopy", f"Reading {suffix}").BioImage(path), threading.Lock()
+    file = import_extra("bioio", "microscopy", f"Reading {suffix}").BioImage(path)
     described = []
     with suppress(Exception):  # a reader may not know OME, or its translation may fail on this file
         document = file.ome_metadata
         described = [OmeImage(document, image) for image in document.images]
 
     def read(number: int) -> Picture:
-        with lock:  # a reader is at one scene at a time
-            file.set_scene(number)
-            picture = _read_scene(file, suffix)
+        file.set_scene(number)
+        picture = _read_scene(file, suffix)
         if len(described) != len(file.scenes):
             return picture
         ome = described[number].applied_to(picture)

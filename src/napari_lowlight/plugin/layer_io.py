@@ -8,6 +8,7 @@ from typing import Any
 
 from ..arrays.axes import Layout, guess_axes
 from ..arrays.containers import transposed
+from ..arrays.history import extended
 from ..arrays.picture import Picture
 from ..arrays.units import PRINT_UNITS, UNITS, symbol_of
 from ..errors import LowlightError
@@ -38,7 +39,7 @@ def read_layers(path: str) -> list[LayerData]:
 
 def with_history(carried: dict[str, Any], record: str) -> dict[str, Any]:
     """What a source's layer carries, for its result."""
-    return carried | {"history": f"{carried.get('history', '')}\n{record}".lstrip()}
+    return carried | {"history": extended(carried.get("history", ""), record)}
 
 
 def _as_layer(picture: Picture, name: str, visible: bool) -> LayerData:

@@ -92,8 +92,9 @@ def _files_by_image(xml: str, holder: Path) -> list[set[Path]]:
 
     def file_of(planes: ElementTree.Element) -> Path:
         uuid = planes.find("{*}UUID")
-        is_here = uuid is None or uuid.text == root.get("UUID") or "FileName" not in uuid.attrib
-        return holder if uuid is None or is_here else holder.parent / uuid.attrib["FileName"]
+        if uuid is None or uuid.text == root.get("UUID") or "FileName" not in uuid.attrib:
+            return holder
+        return holder.parent / uuid.attrib["FileName"]
 
     return [set(map(file_of, image.iterfind("{*}Pixels/{*}TiffData"))) for image in root.iterfind("{*}Image")]
 

@@ -72,7 +72,7 @@ def write_options(picture: Picture, remarks: list[str]) -> dict[str, Any]:
     metadata |= {key: _escaped(value) if isinstance(value, str) else value for key, value in keys.items() if value}
     if added := [line for line in picture.history.splitlines() if line not in metadata.get("Info", "")]:
         metadata["Info"] = "\n".join(filter(None, [metadata.get("Info"), *added]))
-    options: dict[str, Any] = {"imagej": True, "metadata": metadata | {"axes": layout.axes}}
+    options: dict[str, Any] = {"metadata": metadata | {"axes": layout.axes}}
     if "X" in scale and "Y" in scale:
         unit = {"inch": "INCH", "cm": "CENTIMETER"}.get(units.get("X", ""), "NONE")
         options |= {"resolution": (1 / scale["X"], 1 / scale["Y"]), "resolutionunit": unit}

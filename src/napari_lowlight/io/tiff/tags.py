@@ -7,13 +7,14 @@ from fractions import Fraction
 from typing import Any
 
 from PIL import ExifTags, Image
-from tifffile import TiffFile, TiffPage
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from ...arrays.picture import Channel, Origin, Picture
 from ..photo_tags import HISTORY, tells_of_a_lens, upright_xmp
 
 Tag = tuple[int, str, int, Any, bool]  # as tifffile's `extratags` wants it
 _XMP = 700
+_CONVERTED_TO_SRGB = (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB)  # so their profile no longer applies
 _CAMERA_TAGS = ("Make", "Model", "DateTime", "Artist", "Copyright")
 _EXPOSURE_TAGS = ("ExposureTime", "FNumber", "FocalLength", "ISOSpeedRatings", "DateTimeOriginal", "LensModel")
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
@@ -33,7 +34,7 @@ def applied_to(picture: Picture, page: TiffPage) -> Picture:
         picture,
         scale=scale,
         units=dict.fromkeys(scale, unit) if unit else {},
-        icc_profile=None if page.photometric in (5, 8) else page.iccprofile,  # it described the inks, or Lab
+        icc_profile=None if page.photometric in _CONVERTED_TO_SRGB else page.iccprofile,
         exif=exif.tobytes() if len(exif) else None,
         xmp=upright_xmp(xmp) if isinstance(xmp, bytes | str) else None,
         history=str(page.tags.valueof(HISTORY, "")),

@@ -39,7 +39,7 @@ def write(path: Path, images: Acquisition, writing: Writing) -> None:
     must_be_ome = len(images) > 1 or picture.ome or path.stem.lower().endswith(".ome")
     if not must_be_ome and _suits_imagej(picture, layout) and not is_large:
         options = _sample_options(layout) | imagej.write_options(picture, writing.remarks)
-        with TiffWriter(path, imagej=options.pop("imagej")) as file:
+        with TiffWriter(path, imagej=True) as file:
             _write_pages(file, picture, picture.data, layout, part, options)
     elif must_be_ome or (picture.dtype.name in _OME_TYPES and _needs_ome(picture, layout)):
         with TiffWriter(path, bigtiff=is_large or len(images) > 1 or _is_slide(picture), ome=False) as file:
