@@ -157,6 +157,15 @@ def test_imagejs_calibration_functions_are_applied_or_named(tmp_path):
     assert "calibration function" in str(enhance_files(tmp_path / "5.tif", tmp_path / "out.tif"))
 
 
+@pytest.mark.parametrize(("unit", "size"), [("um", 160), ("nm", 0.16), ("pixel", None)])
+def test_metamorphs_calibration_is_in_the_unit_that_it_names(unit, size, tmp_path):
+    values = {"state": ("bool", "on"), "x": ("float", 160), "y": ("float", 160), "units": ("string", unit)}
+    entries = (f'<prop id="spatial-calibration-{key}" type="{kind}" value="{v}"/>' for key, (kind, v) in values.items())
+    xml = f"<MetaData><PlaneInfo>{''.join(entries)}</PlaneInfo></MetaData>"
+    tifffile.imwrite(tmp_path / "a.tif", cells((16, 16)), description=xml, software="MetaSeries", metadata=None)
+    assert imread(tmp_path / "a.tif").scale.get("X") == pytest.approx(size)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_axes_open_calibrated(seed, tmp_path):
     rng = np.random.default_rng(seed)

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from tifffile import PHOTOMETRIC, TiffFile, TiffPage
 
 from ...arrays.picture import Channel, Origin, Picture
+from ...arrays.units import converted, symbol_of
 from ..photo_tags import HISTORY, tells_of_a_lens, upright_xmp
 
 Tag = tuple[int, str, int, Any, bool]  # as tifffile's `extratags` wants it
@@ -83,10 +84,17 @@ def _with_instrument(picture: Picture, file: TiffFile) -> Picture:
         sizes = dict.fromkeys("XY", float(found[1]))
     elif file.is_metaseries and (plane := file.metaseries_metadata["PlaneInfo"]).get("spatial-calibration-state"):
         sizes = {axis: plane[f"spatial-calibration-{axis.lower()}"] for axis in "XY"}
+        sizes = _in_micrometres(sizes, plane.get("spatial-calibration-units", ""))
     elif file.is_stk and (stk := file.stk_metadata).get("SpatialCalibration"):
         sizes = {axis: stk.get(f"{axis}Calibration", 0) for axis in "XY"} | {"Z": abs(stk.get("ZDistance", [0])[0])}
+        sizes = _in_micrometres(sizes, stk.get("CalibrationUnits", ""))
     scale = {axis: float(size) for axis, size in sizes.items() if size > 0 and axis in picture.axes}
     return replace(picture, scale=scale, units={a: "s" if a == "T" else "µm" for a in scale}) if scale else picture
+
+
+def _in_micrometres(sizes: dict[str, float], unit: str) -> dict[str, float]:
+    """MetaMorph lets the user name the unit, which may be pixels."""
+    return {axis: converted(size, symbol_of(unit), "µm") or 0 for axis, size in sizes.items()}
 
 
 def _exif(page: TiffPage) -> Image.Exif:
