@@ -49,6 +49,12 @@ def unpaired(training, scenes):
     return low, normal
 
 
+def psnr(result, reference):
+    """Over the reference's 0.1 to 99.9 percentiles. Single planes have other units, so they get an affine fit."""
+    span = np.ptp(np.percentile(reference, [0.1, 99.9]))
+    return evaluate(result, reference, metrics=["psnr"], data_range=span, affine_fit=reference.ndim == 2)["psnr"]
+
+
 def mean_scores(pairs, **protocol):
     scores = [evaluate(result, reference, metrics=["psnr", "ssim"], **protocol) for result, reference in pairs]
     return "{:.2f} / {:.3f}".format(*(np.mean([score[name] for score in scores]) for name in ("psnr", "ssim")))

@@ -5,22 +5,16 @@ from functools import partial
 import bm4d
 import dask.array as da
 import numpy as np
-from common import parser, read, report, seconds
+from common import parser, psnr, read, report, seconds
 from scipy import ndimage
 
-from napari_lowlight import enhance, evaluate, imread
+from napari_lowlight import enhance, imread
 from napari_lowlight.io.folders import find_images
 
 SIGMAS = (0.5, 0.7, 0.85, 1, 1.25, 1.5, 2, 2.5, 3, 4)
 DISTANCE = np.tile(np.hypot(*np.mgrid[-24:24, -24:24]), (10, 10))  # to the nearest of 100 objects
 SPOTS, APERTURE = np.exp(-(DISTANCE**2) / 8), DISTANCE < 7
 OFFSET, BACKGROUND = 100, 5
-
-
-def psnr(result, reference):
-    """Over the reference's 0.1 to 99.9 percentiles. Single planes have other units, so they get an affine fit."""
-    span = np.ptp(np.percentile(reference, [0.1, 99.9]))
-    return evaluate(result, reference, metrics=["psnr"], data_range=span, affine_fit=reference.ndim == 2)["psnr"]
 
 
 def best_gaussian(noisy, reference):

@@ -22,6 +22,15 @@ def explained(failure: str) -> Iterator[None]:
         raise LowlightError(f"{failure}: {cause.rstrip('.')}.") from error
 
 
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Say which of several things a refusal is about."""
+    try:
+        yield
+    except LowlightError as error:
+        raise LowlightError(f"{subject}: {error}" if subject else str(error)) from error
+
+
 def listed(names: Sequence[object], most: int = 5) -> str:
     """Name the first few.
 

@@ -1,7 +1,7 @@
 """Score a folder of results, or a model on a folder of inputs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,17 @@ from PIL import Image
 from ..arrays.containers import unwrap
 from ..arrays.levels import Levels, photo_levels
 from ..arrays.picture import Picture
-from ..errors import LowlightError
+from ..errors import LowlightError, naming
 from ..io.files import open_images
 from ..io.folders import find_images
 from ..io.pairing import pair_folders
-from ..metrics.evaluate import Scorer
-from ..metrics.protocol import METRICS, Protocol
+from ..metrics.evaluate import evaluation
+from ..metrics.protocol import METRICS, QUALITY_SCORES, Protocol
 from ..metrics.scale import Side
 from ..options import Options
 from ..progress import Job, Progress, drain
 from .sheet import contact_sheet, summary, to_display
-from .tables import Row
+from .tables import Row, columns_of
 
 MOST_ON_A_SHEET = 60
 _CELL = 400
@@ -54,19 +54,22 @@ def score_folder(
 ) -> Job[FolderScores]:
     """With `options`, the images are enhanced first."""
     inputs, result = find_inputs(source, reference), FolderScores()
-    names = protocol.chosen(reference is not None)
+    protocol.chosen(reference is not None)
     for done, name, original, truth in _each_series(inputs, source):
         yield Progress(done, len(inputs), name)
-        image = original
-        try:
+        image, raw, chosen = original, None, protocol
+        with naming(name):
             if options is not None:
                 from ..engine.api import render  # scoring alone needs no torch
                 from ..engine.plan import make_plan
 
-                (image,) = drain(render(make_plan(original, options), original))
-            scores = drain(Scorer(image, truth, protocol).scores())
-        except LowlightError as error:
-            raise LowlightError(f"{name}: {error}") from error
+                plan = make_plan(original, options)
+                (image,) = drain(render(plan, original))
+                if plan.model.linear and truth is None and protocol == Protocol():
+                    raw = original
+                elif truth is None:
+                    chosen = replace(protocol, metrics=protocol.chosen(False))  # whatever it was, it is a photo now
+            scores = drain(evaluation(image, truth, chosen, raw=raw))
         result.rows.append({"image": name, **scores})
         if pictures and len(result.cells) < MOST_ON_A_SHEET:
             shown = [(original, name)] * (options is not None)
@@ -78,8 +81,10 @@ def score_folder(
             ]
             shown += [] if truth is None else [(truth, "reference")]
             result.cells.append([(_thumbnail(picture), caption) for picture, caption in shown])
-    means = {name: float(np.nanmean([row[name] for row in result.rows])) for name in METRICS if name in names}
-    result.rows.append({"image": "mean", **means, "protocol": protocol.label(names)})
+    names = [name for name in columns_of(result.rows) if name in (*METRICS, *QUALITY_SCORES)]
+    means = {name: float(np.nanmean([row.get(name, np.nan) for row in result.rows])) for name in names}
+    protocols = dict.fromkeys(row["protocol"] for row in result.rows)
+    result.rows.append({"image": "mean", **means, "protocol": ", ".join(protocols)})
     return result
 
 

@@ -1,15 +1,14 @@
-"""Every model and two classical baselines on one view, openly or for a blind ranking."""
+"""Models and classical baselines on one view, openly or for a blind ranking."""
 
 import random
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from skimage import exposure
 
 from ..arrays.axes import Layout
 from ..arrays.boxes import Box
@@ -17,21 +16,18 @@ from ..arrays.levels import Levels, photo_levels
 from ..arrays.pyramids import finest
 from ..engine.preview import Previewer, View
 from ..errors import LowlightError
-from ..metrics.evaluate import Scorer, check_shapes
+from ..metrics.evaluate import evaluation
 from ..metrics.protocol import Protocol
+from ..metrics.scores import check_shapes
 from ..models.catalog import list_models
+from ..models.store import load_model
 from ..options import Options
 from ..progress import Job, Progress, drain
+from . import baselines
 from .sheet import contact_sheet, summary, to_display
 from .tables import Row, read_csv, write_table
 
 LARGEST_SIDE = 1024
-BASELINES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "gamma": lambda unit: exposure.adjust_gamma(unit, 1 / 2.2),
-    "CLAHE": lambda unit: exposure.equalize_adapthist(unit if unit.shape[-1] == 3 else unit[..., 0]).reshape(
-        unit.shape
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -45,36 +41,48 @@ class Candidate:
         return {"model": self.name, "seconds": self.seconds, **self.scores}
 
 
-def compare_models(image: Any, reference: Any, view: View, axes: str, protocol: Protocol) -> Job[list[Candidate]]:
-    """A view that is larger than `LARGEST_SIDE` is cut down to its middle."""
+def compare_models(
+    image: Any, reference: Any, view: View, axes: str, protocol: Protocol, limits: Levels | None = None
+) -> Job[list[Candidate]]:
+    """A view that is larger than `LARGEST_SIDE` is cut down to its middle.
+
+    With contrast `limits` the image is a measurement: only what keeps its intensities competes, all shown alike.
+    """
     image, reference = finest(image), finest(reference)
     layout = Layout.of(image, axes)
     view = View(view.index, _middle(view.box))
-    truth = None
+
+    def in_view(array: Any) -> np.ndarray:
+        return layout.read(array, view.index, view.box)[..., : layout.colours]
+
     if reference is not None:
         check_shapes(image, reference)
-        truth = layout.read(reference, view.index, view.box)[..., : layout.colours]
-    names, levels, candidates = [*list_models(), *BASELINES], photo_levels(image, layout), []
-    for done, name in enumerate(names):
-        yield Progress(done, len(names), name)
-        shown = levels
-        if name in BASELINES:
-            unit = np.nan_to_num(levels.normalize(layout.read(image, view.index, view.box)[..., : layout.colours]))
-            started = time.perf_counter()
-            pixels = (BASELINES[name](unit.clip(0, 1)) * levels.white).astype(np.float32)
-        else:
-            previewer, options = Previewer(image), Options(model=name, axes=axes)
-            shown = previewer.limits(options)
-            started = time.perf_counter()
-            pixels = drain(previewer.render(options, view)).pixels[..., : layout.colours]
+    original, truth = in_view(image), None if reference is None else in_view(reference)
+    closed = np.nan_to_num(np.ma.filled(original.astype(np.float32), np.nan), posinf=0, neginf=0)
+    levels = limits or photo_levels(image, layout)
+    classical = baselines.FOR_MEASUREMENTS if limits else baselines.for_photos(levels)
+    models = [name for name in list_models() if not limits or load_model(name).linear]
+    entries, candidates = [*((name, None) for name in models), *classical.items()], []
+    for done, (name, baseline) in enumerate(entries):
+        yield Progress(done, len(entries), name)
+        previewer, options = Previewer(image), Options(model=name, axes=axes)
+        shown = limits or (levels if baseline else previewer.limits(options))
+        started = time.perf_counter()
+        pixels = baseline(closed) if baseline else drain(previewer.render(options, view)).pixels[..., : layout.colours]
         seconds = time.perf_counter() - started
-        candidates.append(Candidate(name, to_display(pixels, shown), _score(pixels, truth, levels, protocol), seconds))
+        if truth is not None:
+            scores = _score(pixels, truth, protocol)
+        elif limits:
+            scores = _score(pixels, None, Protocol(), raw=original)
+        else:
+            scores = _score(levels.normalize(pixels), None, replace(protocol, metrics=["niqe"]))
+        candidates.append(Candidate(name, to_display(pixels, shown), scores, seconds))
     return candidates
 
 
-def _score(pixels: np.ndarray, truth: np.ndarray | None, levels: Levels, protocol: Protocol) -> Row:
+def _score(pixels: np.ndarray, truth: np.ndarray | None, protocol: Protocol, raw: np.ndarray | None = None) -> Row:
     try:
-        return drain(Scorer(pixels if truth is not None else levels.normalize(pixels), truth, protocol, "YXS").scores())
+        return dict(drain(evaluation(pixels, truth, protocol, "YXS", raw)))
     except LowlightError as error:  # a view that is too small to score is still worth seeing
         return {"protocol": str(error)}
 
@@ -86,8 +94,8 @@ def _middle(box: Box) -> Box:
 
 
 def labelled_grid(candidates: Sequence[Candidate]) -> np.ndarray:
-    captions = (f"{c.name}, {c.seconds:.2f} s ({c.scores['protocol']})\n{summary(c.scores)}" for c in candidates)
-    return contact_sheet([(c.picture, caption) for c, caption in zip(candidates, captions, strict=True)], 3)
+    captions = (f"{c.name}, {c.seconds:.2f} s\n{summary(c.scores)}" for c in candidates)
+    return contact_sheet([(c.picture, caption) for c, caption in zip(candidates, captions, strict=True)])
 
 
 class BlindTrial:
@@ -99,7 +107,7 @@ class BlindTrial:
         self.candidates = {f"Result {number}": candidate for number, candidate in enumerate(shuffled, 1)}
 
     def grid(self) -> np.ndarray:
-        return contact_sheet([(candidate.picture, label) for label, candidate in self.candidates.items()], 3)
+        return contact_sheet([(candidate.picture, label) for label, candidate in self.candidates.items()])
 
     def save(self, path: Path, best_first: Sequence[str]) -> list[Row]:
         """Add this ranking to a CSV of earlier ones, and return it with the names revealed."""

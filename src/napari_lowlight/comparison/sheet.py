@@ -1,9 +1,10 @@
 """Labelled pictures in a grid."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ..arrays.boxes import ceil_div
 from ..arrays.levels import Levels
@@ -20,8 +21,11 @@ def to_display(plane: np.ndarray, levels: Levels, longest: int | None = None) ->
     return picture
 
 
-def contact_sheet(cells: Sequence[tuple[Image.Image, str]], columns: int) -> np.ndarray:
-    """Each caption may have two lines."""
+def contact_sheet(cells: Sequence[tuple[Image.Image, str]], columns: int | None = None) -> np.ndarray:
+    """Each caption may have two lines. By default the grid is as square as can be."""
+    columns = columns or math.ceil(math.sqrt(len(cells)))
+    zoom = ceil_div(_SMALLEST_CELL, max(max(picture.size) for picture, _ in cells))
+    cells = [(ImageOps.scale(picture, zoom, Image.Resampling.NEAREST), caption) for picture, caption in cells]
     width = max(_SMALLEST_CELL, *(picture.width for picture, _ in cells)) + _GAP
     text = width // 20
     height = max(picture.height for picture, _ in cells) + 3 * text
@@ -42,5 +46,7 @@ def summary(scores: dict[str, object]) -> str:
         "nrmse": "NRMSE {:.3f}",
         "niqe": "NIQE {:.2f}",
         "lpips": "LPIPS {:.3f}",
+        "snr_after": "SNR {:.1f} dB",
+        "score": "score {:+.1f} dB",
     }
     return ", ".join(form.format(scores[name]) for name, form in forms.items() if name in scores)

@@ -12,6 +12,7 @@ from ..errors import LowlightError
 from ..io.paths import user_path
 
 METRICS = ("psnr", "ssim", "nrmse", "niqe", "lpips")
+QUALITY_SCORES = ("noise_before", "noise_after", "snr_before", "snr_after", "structure", "score")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,94 @@
+"""What a denoiser took out of a plane: only noise, or also structure."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from .noise import BLOCK, block_variance, gaps_closed, pixel_variance, spectra, usable_blocks
+
+DISAGREES = 4.5  # standard deviations, which noise alone reaches in a few pixels of a million
+_MAP_SIGMAS = (1.5, 3, 6)
+MAP_HALO = 3 * BLOCK
+# Coefficients that a denoiser treats alike: of a similar frequency, and as far above the noise.
+_FREQUENCIES = np.digitize(np.hypot(*np.indices((BLOCK, BLOCK))), (0.5, 1.5, 3, 5, 8, 12))
+_STRENGTHS = (1.5, 2, 3, 5, 10, 30, 100, 1000)
+_LEAST_NOISE = 1e-6  # of the mean of all blocks
+
+
+class Energies(NamedTuple):
+    """Sums of squares over some pixels. Those of several planes add up."""
+
+    pixels: float = 0
+    signal: float = 0
+    noise: float = 0
+    noise_left: float = 0
+    structure: float = 0  # in the residual, beyond the noise that was removed
+
+    def plus(self, other: "Energies") -> "Energies":
+        return Energies(*(own + more for own, more in zip(self, other, strict=True)))
+
+    def scores(self) -> dict[str, float]:
+        pixels, signal, noise, noise_left, structure = np.maximum(self, 0)
+        error = noise_left + structure
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = {
+                "noise_before": np.sqrt(noise / pixels),
+                "noise_after": np.sqrt(noise_left / pixels),
+                "snr_before": 10 * np.log10(signal / noise),
+                "snr_after": 10 * np.log10(signal / error),
+                "structure": structure / noise,
+                "score": 10 * np.log10(noise / error),
+            }
+        return {name: float(value) for name, value in scores.items()}
+
+
+class PlanePair:
+    """A raw plane and its result, as float64 with NaN for gaps."""
+
+    def __init__(self, result: np.ndarray, raw: np.ndarray) -> None:
+        self.gaps = ~(np.isfinite(result) & np.isfinite(raw))
+        self.result, self.raw = (gaps_closed(plane, self.gaps) for plane in (result, raw))
+
+    def energies(self) -> Energies:
+        """Stein's estimate of the result's error. The share of the raw data that it kept stands for the divergence."""
+        usable = usable_blocks(self.gaps)
+        if not usable.any():
+            return Energies()
+        raw, result = spectra(self.raw)[usable], spectra(self.result)[usable]
+        level = raw[:, 0, 0].mean()
+        raw[:, 0, 0] -= level
+        result[:, 0, 0] -= level
+        noise, power = block_variance(raw)[:, None, None], np.square(raw)
+        weight = 1 / np.maximum(noise, _LEAST_NOISE * noise.mean() or 1)
+        strength = np.digitize(ndimage.uniform_filter(power, 3, axes=(1, 2)) * weight, _STRENGTHS)
+        groups = (strength * (_FREQUENCIES.max() + 1) + _FREQUENCIES).ravel()
+
+        def sums(values: np.ndarray) -> np.ndarray:
+            return np.bincount(groups, np.broadcast_to(values, raw.shape).ravel())
+
+        kept = (sums(result * raw) / sums(power).clip(np.finfo(float).tiny)).clip(0, 1)
+        noises = sums(noise)
+        return Energies(
+            pixels=raw.size,
+            signal=power.sum() - noises.sum(),
+            noise=noises.sum(),
+            noise_left=(np.square(kept) * noises).sum(),
+            structure=np.square(raw - result).sum() - (np.square(1 - kept) * noises).sum(),
+        )
+
+    def residual(self) -> np.ndarray:
+        """Raw less result, in standard deviations of the local noise."""
+        deviation = np.sqrt(pixel_variance(self.raw, self.gaps))
+        scaled = np.divide(self.raw - self.result, deviation, out=np.zeros_like(deviation), where=deviation > 0)
+        return np.where(self.gaps, np.nan, scaled).astype(np.float32)
+
+    def disagreement(self) -> np.ndarray:
+        """By how many standard deviations a small, a middling or a large patch of the result differs from the data."""
+        residual = np.nan_to_num(self.residual())
+        largest = np.zeros_like(residual)
+        for sigma in _MAP_SIGMAS:
+            # A Gaussian divides the deviation of white noise by 2 sqrt(pi) sigma.
+            patch = ndimage.gaussian_filter(residual, sigma, mode="constant") * np.float32(2 * np.sqrt(np.pi) * sigma)
+            np.maximum(largest, np.abs(patch), out=largest)
+        return np.where(self.gaps, np.float32(np.nan), largest)
