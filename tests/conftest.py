@@ -76,3 +76,43 @@ def ome_zarr_image(group, stack, *steps, **attributes):
     attributes["multiscales"] = [{"axes": axes, "datasets": datasets} | ({} if is_new else {"version": "0.4"})]
     group.attrs.update({"ome": {"version": "0.5", **attributes}} if is_new else attributes)
     return group
+
+
+@pytest.fixture
+def viewer(make_napari_viewer, npe2pm, qapp):
+    with npe2pm.tmp_plugin(package="napari-lowlight"), npe2pm.tmp_plugin(package="napari"):
+        viewer = make_napari_viewer(show=True)
+        yield viewer
+        qapp.processEvents()
+
+
+@pytest.fixture
+def open_panel(viewer, qtbot):
+    opened = []
+
+    def open_(name):
+        opened.append(viewer.window.add_plugin_dock_widget("napari-lowlight", name)[1])
+        return opened[-1]
+
+    yield open_
+    for panel in opened:
+        for worker in filter(None, (getattr(panel, name, None) for name in ("worker", "side_worker"))):
+            worker.cancel()
+            qtbot.waitUntil(lambda worker=worker: not worker.busy, timeout=60_000)
+
+
+@pytest.fixture
+def press(qtbot):
+    """Click a button and wait for the work that it starts."""
+
+    def click(panel, button):
+        assert button.enabled, panel.message.value
+        button.native.click()
+        qtbot.waitUntil(lambda: not panel.worker.busy, timeout=120_000)
+
+    return click
+
+
+def settle(qtbot, panel):
+    qtbot.wait(250)
+    qtbot.waitUntil(lambda: not panel.side_worker.busy, timeout=60_000)

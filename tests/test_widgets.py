@@ -8,6 +8,7 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
+from conftest import settle
 from npe2 import PluginManager, PluginManifest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
@@ -22,46 +23,6 @@ TILTED = {
     "shear": [0.2],
     "affine": [[1, 0.1, 5], [0, 1, 9], [0, 0, 1]],
 }
-
-
-@pytest.fixture
-def viewer(make_napari_viewer, npe2pm):
-    with npe2pm.tmp_plugin(package="napari-lowlight"), npe2pm.tmp_plugin(package="napari"):
-        viewer = make_napari_viewer(show=True)
-        yield viewer
-        QApplication.processEvents()
-
-
-@pytest.fixture
-def open_panel(viewer, qtbot):
-    opened = []
-
-    def open_(name):
-        opened.append(viewer.window.add_plugin_dock_widget("napari-lowlight", name)[1])
-        return opened[-1]
-
-    yield open_
-    for panel in opened:
-        for worker in filter(None, (getattr(panel, name, None) for name in ("worker", "side_worker"))):
-            worker.cancel()
-            qtbot.waitUntil(lambda worker=worker: not worker.busy, timeout=60_000)
-
-
-@pytest.fixture
-def press(qtbot):
-    """Click a button and wait for the work that it starts."""
-
-    def click(panel, button):
-        assert button.enabled, panel.message.value
-        button.native.click()
-        qtbot.waitUntil(lambda: not panel.worker.busy, timeout=120_000)
-
-    return click
-
-
-def settle(qtbot, panel):
-    qtbot.wait(250)
-    qtbot.waitUntil(lambda: not panel.side_worker.busy, timeout=60_000)
 
 
 def test_the_manifest_validates():
@@ -125,7 +86,7 @@ def test_the_preview_follows_a_drag_and_ends_on_its_last_value(viewer, open_pane
     assert viewer.layers["preview"].data.mean() == pytest.approx(enhance(dark, exposure=0.6).mean(), rel=0.05)
 
 
-def test_a_stack_is_previewed_by_plane_and_brightened_by_limits(viewer, open_panel, press, qtbot):
+def test_a_stack_is_previewed_by_plane_and_shown_with_its_sources_limits(viewer, open_panel, press, qtbot):
     stack = dim_cells(5)[0][:, :90, :90]
     viewer.add_image(da.from_array(stack, (1, 90, 90)), name="cells", axis_labels=("t", "y", "x"), scale=(3, 1, 1))
     panel = open_panel("Enhance")
@@ -141,7 +102,7 @@ def test_a_stack_is_previewed_by_plane_and_brightened_by_limits(viewer, open_pan
     press(panel, panel.run_button)
     result = viewer.layers["cells enhanced"]
     assert isinstance(result.data, da.Array)
-    assert 95 < result.contrast_limits[0] < result.contrast_limits[1] < 130
+    assert result.contrast_limits == viewer.layers["cells"].contrast_limits
 
 
 @pytest.mark.parametrize("name", ["Enhance", "Decompose"])
@@ -160,8 +121,12 @@ def test_choices_survive_changes_to_the_layer_list(viewer, open_panel, dark):
     panel = open_panel("Enhance")
     panel.axes.value, panel.model.value = "SXY", "udcl"
     second.name = "renamed"
-    viewer.add_image(dark)
+    viewer.add_points()
     viewer.layers.remove(first)
+    assert (panel.layer.value, panel.axes.value, panel.model.value) == (second, "SXY", "udcl")
+    third = viewer.add_image(dark)
+    assert (panel.layer.value, panel.axes.value) == (third, "YXS")
+    viewer.layers.selection.active = second
     assert (panel.layer.value, panel.axes.value, panel.model.value) == (second, "SXY", "udcl")
 
 

@@ -5,7 +5,7 @@ categories: [Image Processing, Measurement]
 contributions:
   commands:
     - id: napari-lowlight.enhance
-      title: Enhance a dark image
+      title: Enhance a dark or noisy image
       python_name: napari_lowlight.plugin.enhance:EnhanceWidget
     - id: napari-lowlight.decompose
       title: Decompose into Retinex layers
@@ -27,10 +27,10 @@ contributions:
       python_name: napari_lowlight.samples:dim_stack
     - id: napari-lowlight.read
       title: Open at full depth, with metadata
-      python_name: napari_lowlight.plugin.layer_io:get_reader
+      python_name: napari_lowlight.plugin.reader:get_reader
     - id: napari-lowlight.write
       title: Save at full depth, with metadata
-      python_name: napari_lowlight.plugin.layer_io:write_layers
+      python_name: napari_lowlight.plugin.writer:write_layers
   widgets:
     - {command: napari-lowlight.enhance, display_name: Enhance}
     - {command: napari-lowlight.decompose, display_name: Decompose}
@@ -54,5 +54,5 @@ contributions:
     - command: napari-lowlight.write
       display_name: Full depth with metadata
       # npe2 prefers the writer with the fewest layer types. The second keeps napari's own writer the default.
-      layer_types: [image, "surface?"]
+      layer_types: ["image+", "surface?"]
       filename_extensions: [.tif, .tiff, .png, .jpg, .jpeg, .webp, .bmp, .zarr, .mp4]

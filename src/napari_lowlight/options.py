@@ -13,6 +13,7 @@ from .errors import LowlightError
 SMALLEST_TILE = 16
 KEEP_DTYPE_HELP = "Round denoised measurements to the input's dtype, in place of float32. Files keep their size."
 COMPRESS_HELP = "Compress TIFF without loss."
+PHOTOS_ONLY, MEASUREMENTS_ONLY = ("exposure", "shadows", "in_range", "shared_gain"), ("neighbours",)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -97,6 +98,12 @@ class Options(BaseModel):
 
     def replace(self, **changes: Any) -> "Options":
         return Options(**dict(self) | changes)
+
+    def applying_to(self, measurement: bool) -> "Options":
+        """With the defaults for all that only concerns the other kind of model."""
+        return self.replace(
+            **{name: FIELDS[name].default for name in (PHOTOS_ONLY if measurement else MEASUREMENTS_ONLY)}
+        )
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults."""

@@ -8,6 +8,10 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 
 
+class Cancelled(Exception):
+    """Ends a job that nobody waits for any more."""
+
+
 @dataclass(frozen=True)
 class Progress:
     """How far a job has come: `done` out of `total`."""

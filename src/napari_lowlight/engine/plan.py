@@ -98,13 +98,20 @@ def surveyed_level(image: Any, axes: str | None) -> tuple[Any, Layout]:
     return level, layout
 
 
-def make_plan(image: Any, options: Options, layers: bool = False) -> RenderPlan:
-    """It raises if the options cannot be used on this image."""
+def model_for(image: Any, options: Options) -> tuple[Model, Choice | None]:
+    """The model that will be used and, if it was left to "auto", why."""
+    if not (isinstance(options.model, str) and options.model == "auto"):
+        return load_model(options.model), None
+    level, layout = surveyed_level(image, options.axes)
+    choice = choose_model(level if isinstance(level, Picture) else unwrap(level)[0], layout)
+    return load_model(choice.model), choice
+
+
+def make_plan(
+    image: Any, options: Options, layers: bool = False, chosen: tuple[Model, Choice | None] | None = None
+) -> RenderPlan:
+    """It raises if the options cannot be used on this image. `chosen` spares asking `model_for` again."""
     choose_device(options.device)
     level, layout = surveyed_level(image, options.axes)
-    array = unwrap(level)[0]
-    is_auto = isinstance(options.model, str) and options.model == "auto"
-    choice = choose_model(level if isinstance(level, Picture) else array, layout) if is_auto else None
-    model = load_model(choice.model if choice else options.model)
-    restorer = model.restorer(model, array, layout, options)
-    return RenderPlan(model, choice, restorer, layout, layers)
+    model, choice = chosen or model_for(image, options)
+    return RenderPlan(model, choice, model.restorer(model, unwrap(level)[0], layout, options), layout, layers)

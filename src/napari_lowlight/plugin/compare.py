@@ -7,10 +7,13 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QListWidget
 
+from ..arrays.levels import Levels
 from ..io.paths import user_path
 from ..progress import Job
-from .layers import TemporaryLayer, data_of, field_of_view, guessed_axes
+from .geometry import beside_the_data, box_in_view, look_at, plane_in_view
+from .layers import TemporaryLayer, source_of
 from .panel import button, row
+from .source import Source
 
 if TYPE_CHECKING:
     from .measure import MeasureWidget
@@ -22,7 +25,7 @@ class Comparison:
         self.blind = CheckBox(
             name="blind", text="blind", tooltip="Shuffle the results, hide their names, and rank them."
         )
-        tip = "Run every model and two baselines on the current view of the first chosen layer."
+        tip = "Run the models and classical baselines on the current view of the first chosen layer, or of its source."
         self.button = button("Compare models", tip, panel.guarded(self._compare))
         self.ranking = QListWidget()
         self.ranking.setDragDropMode(QAbstractItemView.DragDropMode.InternalMove)
@@ -32,7 +35,7 @@ class Comparison:
             "Save ranks…", "Add this ranking to a CSV, and reveal the names.", panel.guarded(self._ask)
         )
         self.rows = row(self.button, self.blind), self.ranking, self.save_button
-        self.grid = TemporaryLayer(panel.viewer, "comparison")
+        self.grid = TemporaryLayer(panel.viewer)
 
     def show_ranking(self, trial: Any) -> None:
         self._trial = trial
@@ -44,9 +47,8 @@ class Comparison:
     def save_ranks(self, path: Path) -> None:
         if self._trial is not None:
             best_first = [self.ranking.item(at).text() for at in range(self.ranking.count())]
-            self._panel.table.show_rows(self._trial.save(path, best_first))
+            self._panel.show_rows(self._trial.save(path, best_first))
             self.show_ranking(None)
-            self._panel.update_buttons()
             self._panel.say(f"Added the ranks to {path}.")
 
     def _ask(self) -> None:
@@ -59,23 +61,21 @@ class Comparison:
 
     def _compare(self) -> None:
         panel, blind = self._panel, self.blind.value
-        source = panel.chosen_layers()[0]
-        image, reference, protocol, axes = (
-            data_of(source),
-            panel.reference_data(),
-            panel.protocol(),
-            guessed_axes(source),
-        )
-        index, box = field_of_view(panel.viewer, source, axes, level=0)
-        name = source.name
+        layer = panel.chosen_layers()[0]
+        source = Source.of(source_of(panel.viewer, layer) or layer)
+        reference, protocol, layout = panel.reference_data(), panel.protocol(), source.layout()
+        index, box = plane_in_view(panel.viewer, source.layer, layout), box_in_view(panel.viewer, source.layer, layout)
 
         def job() -> Job[tuple[np.ndarray, Any, list[Any]]]:
             from ..comparison.models import BlindTrial, compare_models, labelled_grid
             from ..engine.preview import View
 
-            candidates = yield from compare_models(image, reference, View(index, box), axes, protocol)
+            limits = Levels(*source.style["contrast_limits"]) if source.is_measurement() else None
+            candidates = yield from compare_models(
+                source.data, reference, View(index, box), source.axes, protocol, limits
+            )
             if blind:
-                trial = BlindTrial(name, candidates)
+                trial = BlindTrial(source.name, candidates)
                 return trial.grid(), trial, []
             return labelled_grid(candidates), None, [candidate.row() for candidate in candidates]
 
@@ -85,13 +85,13 @@ class Comparison:
         grid, trial, rows = outcome
         viewer = self._panel.viewer
         self.grid.remove()
-        # Beside the images, so that it hides none of them.
-        corner, far = np.array(viewer.layers.extent.world)[:, -2:]
-        scale = max(far[0] - corner[0], 1e-9) / grid.shape[0]
-        where = {"scale": (scale, scale), "translate": (corner[0], far[1] + 20 * scale)}
-        self.grid.show(grid, where | {"rgb": True, "interpolation2d": "linear", "units": viewer.layers[0].units[-2:]})
-        viewer.fit_to_view(layers=[self.grid.layer])
+        self.grid.show(
+            grid, name="comparison", rgb=True, interpolation2d="linear", **beside_the_data(viewer, len(grid))
+        )
+        look_at(viewer, self.grid.layer)
         self.show_ranking(trial)
-        self._panel.table.show_rows(rows)
-        self._panel.update_buttons()
-        self._panel.say("Drag the results into order, best first, then save the ranks." if trial else "")
+        self._panel.show_rows(rows)
+        protocols = ", ".join(dict.fromkeys(row["protocol"].rstrip(".") for row in rows))
+        self._panel.say(
+            "Drag the results into order, best first, then save the ranks." if trial else f"Protocol: {protocols}."
+        )

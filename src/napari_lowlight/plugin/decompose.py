@@ -1,38 +1,44 @@
 """The Decompose panel, with dodge and burn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import napari
 import numpy as np
 from magicgui.widgets import FloatSlider, Slider
-from napari.layers import Labels, Shapes
+from napari.layers import Image, Labels, Layer, Shapes
 
 from ..arrays.axes import Layout
 from ..arrays.levels import Levels
 from ..arrays.pyramids import is_pyramid
 from ..errors import LowlightError
+from ..options import Options
 from ..progress import Job
 from ..restorers.retinex import Retinex, dodge_and_burn, layer_limits, without_single_sample
-from .layers import add_result, data_of, layout_of, plane_placement, style_of
+from .geometry import plane_placement
+from .layers import remove_layer, select
+from .masks import plane_mask
 from .panel import button, choice, form, row
 from .settings_panel import SettingsPanel
+from .source import Source
 
 _COLORMAPS = {"reflectance": "gray", "illumination": "inferno", "relit": "inferno", "noise": "gray"}
 
 
 @dataclass
 class _Decomposition:
-    source: Any
+    source: Source
     layout: Layout
     parts: Retinex
-    limits: Levels
-    linear: bool
-    edits: dict[str, tuple[np.ndarray, float, float]] = field(default_factory=dict)  # by mask layer
-    recombined: Any = None
+    limits: Levels | None  # of a relit photo
+    edits: dict[str, tuple[float, float]] = field(default_factory=dict)  # stops and feather, by mask layer
+    recombined: Image | None = None
 
 
 class DecomposeWidget(SettingsPanel):
+    takes_several = False
+
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__(viewer)
         self._last: _Decomposition | None = None
@@ -45,8 +51,7 @@ class DecomposeWidget(SettingsPanel):
         editing = row(self.paint_button, self.draw_button), form(self.mask, self.stops, self.feather)
         self.dodge = self.fold("Dodge and burn", *editing, self.recombine_button)
         self.lay_out(
-            self.main,
-            self.chosen,
+            *self.main,
             row(self.run_button, self.cancel_button),
             self.progress_bar,
             self.message,
@@ -56,33 +61,34 @@ class DecomposeWidget(SettingsPanel):
         self.connect_controls()
 
     def run(self) -> None:
-        source, options = self.layer.value, self.layer_options()
-        data, layout = data_of(source), layout_of(source, options.axes)
+        (source,) = self.sources()
+        options, layout = self.controls.options().replace(axes=source.axes), source.layout()
 
-        def job() -> Job[tuple[_Decomposition, list[Levels]]]:
+        def job() -> Job[tuple[_Decomposition, list[Levels], Options]]:
             from ..engine.api import render
-            from ..engine.plan import make_plan
-            from ..engine.preview import display_limits
+            from ..engine.preview import Previewer
 
-            plan = make_plan(data, options, layers=True)
-            parts = Retinex(*(yield from render(plan, data)))
-            made = _Decomposition(source, layout, parts, display_limits(plan, data), plan.model.linear)
-            return made, layer_limits(parts, layout)
+            previewer = Previewer(source.data, source.evident_model)
+            plan = replace(previewer.plan(options), layers=True)
+            parts = Retinex(*(yield from render(plan, source.data)))
+            made = _Decomposition(source, layout, parts, None if plan.model.linear else previewer.limits(options))
+            return made, layer_limits(parts, layout), plan.options.replace(model=plan.model.name)
 
-        def add(outcome: tuple[_Decomposition, list[Levels]]) -> None:
-            self._last, limits = outcome
-            layers = list(zip(Retinex._fields, self._last.parts, limits, strict=True))
-            for name, part, contrast in reversed(layers):
-                shown, rgb = without_single_sample(part) if source.rgb else (part, False)
-                style = {"rgb": rgb, "contrast_limits": tuple(contrast)} | (
+        self.start(job, lambda outcome: self._add(*outcome))
+
+    def _add(self, made: _Decomposition, limits: list[Levels], options: Options) -> None:
+        self._last, source, added = made, made.source.as_it_lies_now(), []
+        with self.keeping_its_layers():
+            for name, part, contrast in reversed(list(zip(Retinex._fields, made.parts, limits, strict=True))):
+                shown, rgb = without_single_sample(part) if source.style["rgb"] else (part, False)
+                style: dict[str, Any] = {"rgb": rgb, "contrast_limits": tuple(contrast)} | (
                     {} if rgb else {"colormap": _COLORMAPS[name]}
                 )
-                add_result(self.viewer, source, shown, name, {"lowlight": dict(options)}, **style)
-            self.dodge.expand(animate=False)
-            self.update_buttons()
-            self.say("Added four layers. Hide the upper ones to see the others.")
-
-        self.start(job, add)
+                added.append(source.add_result(self.viewer, shown, name, dict(options), **style))
+            select(self.viewer, added[-1:])
+        self.dodge.expand(animate=False)
+        self.update_buttons()
+        self.say("Added four layers. Hide the upper ones to see the others.")
 
     def update_buttons(self) -> None:
         super().update_buttons()
@@ -93,57 +99,49 @@ class DecomposeWidget(SettingsPanel):
         super()._on_layers()
         self.mask.reset_choices()
 
-    def _mask_choices(self, _: object = None) -> list[tuple[str, Any]]:
+    def _mask_choices(self, _: object = None) -> list[tuple[str, Layer]]:
         return [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, Labels | Shapes)]
 
     def _decomposition(self) -> _Decomposition:
         if self._last is None or is_pyramid(self._last.parts.relit):
             raise LowlightError("Dodge and burn needs the decomposition of a layer that is not multiscale.")
+        if not self._last.layout.axes.removesuffix("S").endswith("YX"):
+            raise LowlightError("A mask needs a layer whose last two axes are Y and X.")
         return self._last
 
     def _paint(self) -> None:
         last = self._decomposition()
         blank = np.zeros(last.layout.size, np.uint8)
-        layer = self.mask.value = self.viewer.add_labels(
-            blank, name="mask", **plane_placement(last.source, last.layout)
-        )
+        layer = self.mask.value = self.viewer.add_labels(blank, name="mask", **plane_placement(last.source.layer))
         layer.opacity, layer.brush_size, layer.mode = 0.4, max(10, max(blank.shape) // 15), "paint"
 
     def _draw(self) -> None:
         last = self._decomposition()
-        where = plane_placement(last.source, last.layout)
+        where = plane_placement(last.source.layer)
         layer = self.mask.value = self.viewer.add_shapes(
             name="shape", face_color="transparent", edge_color="yellow", **where
         )
         layer.mode = "add_ellipse"
 
-    def _mask_pixels(self, last: _Decomposition) -> np.ndarray:
-        layer, size = self.mask.value, last.layout.size
-        if layer is None:
-            raise LowlightError("Paint a mask or draw a shape first.")
-        if isinstance(layer, Shapes):
-            to_source = np.linalg.inv(plane_placement(last.source, last.layout)["affine"])
-            world = ([layer.data_to_world(point)[-2:] for point in shape] for shape in layer.data)
-            shapes = [np.array(points) @ to_source[:2, :2].T + to_source[:2, 2] for points in world]
-            return Shapes(shapes, shape_type=layer.shape_type).to_labels(size) > 0 if shapes else np.zeros(size, bool)
-        if tuple(layer.data.shape) != size:
-            raise LowlightError(f"The mask has shape {layer.data.shape}, but a plane of the image has {size}.")
-        return np.asarray(layer.data) > 0
-
     def _recombine(self) -> None:
         last = self._decomposition()
-        mask = self._mask_pixels(last)
-        last.edits[str(self.mask.value.unique_id)] = mask, self.stops.value, self.feather.value
-        alive = {str(layer.unique_id) for _, layer in self._mask_choices()}
-        edits = [edit for name, edit in last.edits.items() if name in alive]
+        if self.mask.value is None:
+            raise LowlightError("Paint a mask or draw a shape first.")
+        last.edits[str(self.mask.value.unique_id)] = self.stops.value, self.feather.value
+        edits = [
+            (plane_mask(layer, last.source.layer, last.layout.size), *last.edits[str(layer.unique_id)])
+            for _, layer in self._mask_choices()
+            if str(layer.unique_id) in last.edits
+        ]
+        linear, dtype = last.limits is None, last.source.picture.dtype
+        self.start(lambda: dodge_and_burn(last.parts, last.layout, edits, linear, dtype), partial(self._show, last))
 
-        def show(result: Any) -> None:
-            if last.recombined is not None and last.recombined in self.viewer.layers:
-                last.recombined.data = result
-                return
-            style = style_of(last.source, last.limits)
-            last.recombined = add_result(self.viewer, last.source, result, "recombined", {}, **style)
-            self.viewer.layers.move(len(self.viewer.layers) - 1, min(map(self.viewer.layers.index, self.mask.choices)))
-            self.viewer.layers.selection.active = self.mask.value
-
-        self.start(lambda: dodge_and_burn(last.parts, last.layout, edits, last.linear, last.source.dtype), show)
+    def _show(self, last: _Decomposition, result: Any) -> None:
+        source = last.source.as_it_lies_now()
+        with self.keeping_its_layers():
+            remove_layer(self.viewer, last.recombined)
+            style: dict[str, Any] = source.result_style(last.limits) | {
+                "blending": "translucent",
+                "opacity": 1,
+            }  # it lies on its parts
+            last.recombined = source.add_result(self.viewer, result, "recombined", {}, **style)

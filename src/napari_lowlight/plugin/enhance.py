@@ -1,25 +1,35 @@
 """The Enhance panel."""
 
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import napari
-from magicgui.widgets import CheckBox, FileEdit, FloatSlider
-from qtpy.QtCore import QTimer
+from magicgui.widgets import CheckBox, FloatSlider
+from napari.layers import Image
 from qtpy.QtWidgets import QApplication
 
 from ..arrays.axes import Layout
-from ..arrays.pyramids import finest
-from ..errors import LowlightError
-from ..options import COMPRESS_HELP, KEEP_DTYPE_HELP, Options
-from ..progress import Job, Progress
-from .layer_io import FILE_KEY, with_history
-from .layers import add_result, data_of, field_of_view, guessed_axes, layout_of, style_of
-from .panel import FOLDER, button, form, row
-from .preview import PreviewLayer
+from ..arrays.levels import Levels
+from ..errors import naming
+from ..options import Options
+from ..progress import Job, within
+from .batch import Batch
+from .layers import results_of, select
+from .measure import MeasureWidget
+from .panel import button, form, row
+from .provenance import RESULT_KEY
+from .saving import ask_and_save
 from .settings_panel import SettingsPanel
+from .source import Source
 
-_SETTLE_MILLISECONDS = 80
+
+@dataclass(frozen=True)
+class _Outcome:
+    source: Source
+    data: Any
+    limits: Levels | None  # of a relit photo
+    record: dict[str, Any]
+    history: str
 
 
 class EnhanceWidget(SettingsPanel):
@@ -30,191 +40,140 @@ class EnhanceWidget(SettingsPanel):
             name="wipe", min=0, max=1, step=0.01, tooltip="Show the input to the left of this line."
         )
         self.copy_button = button("Copy as Python", "Copy the call that gives this result.", self.guarded(self._copy))
-        self.folder = FileEdit(
-            name="folder", mode=FOLDER, tooltip="A folder of images and videos, with its subfolders."
+        self.check_button = button(
+            "Check", "Show in Measure whether the results can be trusted.", self.guarded(self._check_results)
         )
-        self.output = FileEdit(name="output", mode=FOLDER, tooltip="Where the results go.")
-        self.overwrite = CheckBox(
-            name="overwrite", text="overwrite", tooltip="Also replace files that no batch made from the same source."
+        self.save_button = button("Save…", "Save the results as one file.", self.guarded(self._save))
+        batch = self._batch = Batch(self, self.controls.options)
+        self.folder, self.output, self.overwrite, self.batch_button = (
+            batch.folder,
+            batch.output,
+            batch.overwrite,
+            batch.button,
         )
-        self.keep_dtype = CheckBox(name="keep_dtype", text="keep the input's dtype", tooltip=KEEP_DTYPE_HELP)
-        self.compress = CheckBox(name="compress", text="compress", tooltip=COMPRESS_HELP)
-        self.batch_button = button("Enhance folder", "Run it again to resume.", self.guarded(self._run_folder))
         self.lay_out(
-            self.main,
-            self.chosen,
+            *self.main,
             form(self.preview, self.wipe),
-            row(self.run_button, self.cancel_button, self.copy_button),
+            row(self.run_button, self.cancel_button),
+            row(self.check_button, self.save_button, self.copy_button),
             self.progress_bar,
             self.message,
             self.fold("More settings", self.advanced),
-            self.fold(
-                "Batch",
-                form(self.folder, self.output, self.overwrite, self.keep_dtype, self.compress),
-                self.batch_button,
-            ),
+            self.fold("Batch", batch.form, batch.button),
         )
-        self.preview_layer = PreviewLayer(viewer)
-        self._preview_declined = self._awaiting_picture = self._slid_meanwhile = False
-        self._view: Any = None
-        self._plan: Any = None
-        self._limits: Any = None
-        self._moved = QTimer(self.native, singleShot=True, interval=_SETTLE_MILLISECONDS)
-        self._moved.timeout.connect(self._follow_view)
-        camera, dims = viewer.scene.camera.events, viewer.dims.events
-        self.listen(
-            [camera.zoom, camera.center, viewer.canvas.events.size, dims.point, dims.order, dims.ndisplay],
-            self._on_view,
-        )
-        self.listen([viewer.layers.events.removed], self._on_layer_removed)
-        self.side_worker.progressed.connect(self._on_draft)
-        self.preview.changed.connect(self._on_preview)
+        self._preview_declined = False
+        self.preview.changed.connect(self.previews.set_drawing)
         self.preview.native.clicked.connect(lambda on: setattr(self, "_preview_declined", not on))
-        self.wipe.changed.connect(self.preview_layer.draw)
-        for slider in (self.brightness, self.shadows, self.strength, self.wipe):
-            slider.changed.connect(self._offer_preview)
+        self.previews.overruled.connect(self._end_preview)
+        self.wipe.changed.connect(self.previews.set_wipe)
+        self.wipe.changed.connect(self._offer_preview)
+        self.controls.slid.connect(self._offer_preview)
         self.connect_controls()
 
     def run(self) -> None:
-        source, options = self.layer.value, self.layer_options()
-        data, call = data_of(source), self.as_python()
-
-        def job() -> Job[tuple[Any, Any, str, str]]:
-            from ..engine.api import render
-            from ..engine.plan import make_plan
-            from ..engine.preview import display_limits
-
-            plan = make_plan(data, options)
-            (result,) = yield from render(plan, data)
-            return result, display_limits(plan, data), plan.model.name, plan.record()
-
-        def add(outcome: tuple[Any, Any, str, str]) -> None:
-            result, limits, model, history = outcome
-            self.preview.value = False
-            record = {"lowlight": dict(options) | {"model": model, "source": source.name, "python": call}}
-            record[FILE_KEY] = with_history(source.metadata.get(FILE_KEY, {}), history)
-            added = add_result(self.viewer, source, result, "enhanced", record, **style_of(source, limits))
-            self.say(f"Added {added.name}.")
-
-        self.start(job, add)
+        sources, options = self.sources(), self.controls.options()
+        self.start(lambda: _enhanced(sources, options), self._add)
 
     def as_python(self) -> str:
-        layer, options = self.layer.value, self.layer_options()
-        if layer is None:
-            raise LowlightError("There is no layer to write the call for.")
-        if options.axes == Layout.of(finest(data_of(layer))).axes:
-            options = options.replace(axes=None)
-        arguments = "".join(f", {name}={value!r}" for name, value in options.changed().items())
-        image = f"viewer.layers[{layer.name!r}].data"
-        return f"import napari_lowlight\n\nresult = napari_lowlight.enhance({image}{arguments})"
-
-    def inspect(self, options: Options) -> None:
-        self._awaiting_picture = False
-        if not self.preview.value:
-            super().inspect(options)
-            return
-        try:
-            _, _, index, box, level = self._view = self._current_view(options)
-        except LowlightError as error:
-            self.preview_layer.remove()
-            self.say(f"No preview. {error}")
-            super().inspect(options)
-            return
-
-        def job(previewer: Any) -> Job[Any]:
-            from ..engine.preview import View
-
-            self._plan, self._limits = previewer.plan(options), previewer.limits(options)
-            return previewer.refine(options, View(index, box, level))
-
-        self._awaiting_picture, self._slid_meanwhile = True, False
-        self.side_worker.start(self.with_previewer(job), self._draw)
+        kinds, options = {finding.layer: finding.measurement for finding in self.findings}, self.controls.options()
+        calls = [
+            _call(source, options.applying_to(kinds[source.layer]) if source.layer in kinds else options)
+            for source in self.sources()
+        ]
+        return _script(calls)
 
     def update_buttons(self) -> None:
         super().update_buttons()
         self.batch_button.enabled = not self.worker.busy
+        has_results = any(RESULT_KEY in layer.metadata for layer in self._results())
+        self.check_button.enabled = self.save_button.enabled = has_results and not self.worker.busy
 
-    def _current_view(self, options: Options) -> tuple[Any, ...]:
-        source = self.layer.value
-        level = int(source.data_level)
-        return (
-            source,
-            layout_of(source, options.axes, level),
-            *field_of_view(self.viewer, source, options.axes, level),
-            level,
-        )
+    def _on_layers(self, _event: object = None) -> None:
+        super()._on_layers()
+        self.update_buttons()
 
-    def _draw(self, rendering: Any) -> None:
-        source, layout, index, _, level = self._view
-        self.show_model(self._plan)
-        self.preview_layer.update(source, layout, index, level, rendering, self._limits)
-        self.preview_layer.draw(self.wipe.value)
-        self._awaiting_picture = False
-        if self._slid_meanwhile:
-            self.check()
-
-    def _on_slider(self) -> None:
-        """If each move cancelled the last, a drag would show nothing until it ended."""
-        self._slid_meanwhile = self._awaiting_picture and self.side_worker.busy
-        if not self._slid_meanwhile:
-            self.check()
-
-    def _on_draft(self, event: Progress) -> None:
-        if rendering := getattr(event, "rendering", None):
-            self._draw(rendering)
-
-    def _on_view(self, _event: object = None) -> None:
-        if self.preview.value:
-            self._moved.start()
-
-    def _follow_view(self) -> None:
-        with suppress(LowlightError):
-            showing = self.preview_layer.present or self.side_worker.busy
-            if self.problem or (showing and self._current_view(self.layer_options()) == self._view):
-                return
-        self.check()
+    def _add(self, outcomes: list[_Outcome]) -> None:
+        self._end_preview()
+        added: list[Image] = []
+        with self.keeping_its_layers():
+            for outcome in outcomes:
+                source = outcome.source.as_it_lies_now()
+                replaced = [source.layer, *results_of(self.viewer, source.layer)] if source.is_current else []
+                style = source.result_style(outcome.limits)
+                added.append(
+                    source.add_result(self.viewer, outcome.data, "enhanced", outcome.record, outcome.history, **style)
+                )
+                for layer in replaced:
+                    layer.visible = False
+            select(self.viewer, added)
+        self.say(f"Added {', '.join(layer.name for layer in added)}.")
 
     def _offer_preview(self) -> None:
         if not self._preview_declined and not self.worker.busy:
             self.preview.value = True
 
-    def _on_preview(self, on: bool) -> None:
-        if not on:
-            self.preview_layer.remove()
-        self.check()
-
-    def _on_removal(self) -> None:
-        super()._on_removal()
+    def _end_preview(self) -> None:
         self.preview.value = False
 
-    def _on_layer_removed(self, event: Any) -> None:
-        if self.preview_layer.layer is not None and not self.preview_layer.present:
-            self.preview.value = False
-
-    def _on_data(self, _event: object = None) -> None:
-        # Not at once: napari may be in the middle of removing layers.
-        stale, self.preview_layer.layer = self.preview_layer.layer, None
-        if stale is not None:
-            QTimer.singleShot(0, lambda: stale in self.viewer.layers and self.viewer.layers.remove(stale))
-        self.preview_layer.remove()
-        super()._on_data()
+    def _on_removal(self) -> None:
+        self._end_preview()
+        super()._on_removal()
 
     def _copy(self) -> None:
         QApplication.clipboard().setText(self.as_python())
         self.say("Copied. Paste it into napari's console.")
 
-    def _run_folder(self) -> None:
-        folder, output, overwrite = self.folder.line_edit.value, self.output.line_edit.value, self.overwrite.value
-        if not (folder and output):
-            raise LowlightError("Choose a folder of images and a folder for the results.")
-        options, layer = self.control_options(), self.layer.value
-        keep_dtype, compress = self.keep_dtype.value, self.compress.value
-        if layer is not None and options.axes == guessed_axes(layer):  # the guess was about the layer, not the files
-            options = options.replace(axes=None)
+    def _results(self) -> list[Image]:
+        """The newest of each layer, or the layer itself if it has none."""
+        return [(results_of(self.viewer, layer) or [layer])[-1] for layer in self.layers]
 
-        def job() -> Job[Any]:
-            from ..batch.enhance import batch_job
+    def _check_results(self) -> None:
+        with self.keeping_its_layers():
+            select(self.viewer, self._results())
+        window = self.viewer.window  # which has one name for a dock from the menu, and another for one from code
+        panel = next((dock for dock in window.dock_widgets.values() if isinstance(dock, MeasureWidget)), None)
+        if panel is None:
+            panel = window.add_plugin_dock_widget("napari-lowlight", "Measure", tabify=True)[1]
+        panel.native.parent().show()
+        panel.native.parent().raise_()
+        panel.layers.value = self._results()
+        panel.measure_button.native.click()
 
-            return batch_job(folder, output, options, overwrite=overwrite, keep_dtype=keep_dtype, compress=compress)
+    def _save(self) -> None:
+        ask_and_save(self, self._results())
 
-        self.start(job, lambda report: (self.say if report.complete else self.complain)(str(report)))
+
+def _enhanced(sources: list[Source], options: Options) -> Job[list[_Outcome]]:
+    from ..engine.api import render
+    from ..engine.preview import Previewer
+
+    plans, outcomes = [], []
+    for source in sources:  # all first, so that a refusal wastes no work
+        with naming(source.name if len(sources) > 1 else ""):
+            previewer, own = Previewer(source.data, source.evident_model), options.replace(axes=source.axes)
+            plan = previewer.plan(own)
+            plans.append((plan, None if plan.model.linear else previewer.limits(own)))
+    for number, (source, (plan, limits)) in enumerate(zip(sources, plans, strict=True)):
+        (result,) = yield from within(render(plan, source.data), number, len(sources))
+        record = dict(plan.options) | {
+            "model": plan.model.name,
+            "measurement": plan.model.linear,
+            "source": source.name,
+        }
+        record |= {"source_id": str(source.layer.unique_id), "python": _script([_call(source, plan.options)])}
+        outcomes.append(_Outcome(source, result, limits, record, plan.record()))
+    return outcomes
+
+
+def _call(source: Source, options: Options) -> str:
+    """The engine would get the bare array, so the call says what only the layer knows."""
+    options = options.replace(axes=None if source.axes == Layout.of(source.picture.data).axes else source.axes)
+    if options.model == "auto" and source.evident_model:
+        options = options.replace(model=source.evident_model.model)
+    arguments = "".join(f", {name}={value!r}" for name, value in options.changed().items())
+    return f"napari_lowlight.enhance(viewer.layers[{source.name!r}].data{arguments})"
+
+
+def _script(calls: list[str]) -> str:
+    listing = "".join(f"    {call},\n" for call in calls)
+    return "import napari_lowlight\n\n" + (f"result = {calls[0]}" if len(calls) == 1 else f"results = [\n{listing}]")

@@ -1,10 +1,14 @@
-"""What all four panels share: a worker, a progress bar, a message line and layer choices."""
+"""What all panels share: a worker, a progress bar, a message line and layer choices."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, Container, FileEdit, Label, ProgressBar, PushButton, Widget
+from napari.components import ViewerModel
+from napari.layers import Image
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QColor, QPalette
 from qtpy.QtWidgets import QComboBox, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
@@ -35,10 +39,13 @@ class _RemovalWatcher(QObject):
 
 
 class Panel(Container):
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(labels=False)
         self.margins = (0, 0, 0, 0)
-        self.viewer = viewer
+        # napari hands plugins a proxy, through which no layer is ever the same object twice.
+        self.viewer = viewer = getattr(viewer, "__wrapped__", viewer)
+        self._connections: list[tuple[Any, Callable[..., object]]] = []
+        self.native.destroyed.connect(partial(_disconnect, self._connections))
         self.message = text_label("message")
         self.progress_bar = ProgressBar(name="progress_bar", max=1000, visible=False)
         self.cancel_button = button("Cancel", "Stop the work in progress.", lambda: self.worker.cancel())
@@ -55,7 +62,7 @@ class Panel(Container):
         """Connect to napari's events for as long as the panel exists."""
         for emitter in emitters:
             emitter.connect(method)
-            self.native.destroyed.connect(lambda *_, emitter=emitter: emitter.disconnect(method))
+            self._connections.append((emitter, method))
 
     def lay_out(self, *rows: Widget | QCollapsible | Any) -> None:
         """Stack magicgui and plain Qt rows in an area that scrolls when the dock is short."""
@@ -86,7 +93,7 @@ class Panel(Container):
         folded.rows = rows  # keeps the magicgui side of each row alive
         return folded
 
-    def layer_choices(self, _: object = None) -> list[tuple[str, Any]]:
+    def layer_choices(self, _: object = None) -> list[tuple[str, Image]]:
         return [(layer.name, layer) for layer in image_layers(self.viewer)]
 
     def start(self, make_job: Callable[[], Job[Any]], on_result: Callable[[Any], object]) -> None:
@@ -121,6 +128,7 @@ class Panel(Container):
 
     def _on_removal(self) -> None:
         self.worker.cancel()
+        _disconnect(self._connections)
 
     def _on_layers(self, _event: object = None) -> None:
         self.reset_choices()
@@ -133,6 +141,13 @@ class Panel(Container):
     def _on_end(self, cancelled: bool) -> None:
         self.say("Cancelled." if cancelled else "")
         self.update_buttons()
+
+
+def _disconnect(connections: list[tuple[Any, Callable[..., object]]], *_: object) -> None:
+    while connections:
+        emitter, method = connections.pop()
+        with suppress(AttributeError):  # the garbage collector may have emptied the viewer first
+            emitter.disconnect(method)
 
 
 def text_label(name: str) -> Label:

@@ -16,10 +16,11 @@ from ..models.catalog import BUNDLED, SUFFIX, checkpoints_of, list_models, user_
 from ..options import help_of
 from ..progress import Job, Progress
 from ..training.config import CONFIGS, DEFAULT_MINUTES
-from .curves import Curves
-from .layers import TemporaryLayer, as_picture
+from .layers import TemporaryLayer
 from .panel import FOLDER, Panel, button, choice, form, row, text_label
+from .plots import Curves
 from .settings_panel import models_changed
+from .source import Source
 from .table import Table
 from .worker import Worker
 
@@ -49,7 +50,7 @@ class TrainWidget(Panel):
         self.resume_button = button(
             "Resume", "Go on with a stopped run.", self.guarded(lambda: self._train(resume=True))
         )
-        self.pairing, self.pairs, self.curves = text_label("pairing"), Table(110), Curves()
+        self.pairing, self.pairs, self.curves = text_label("pairing"), Table(), Curves()
         inputs = self.low_folder, self.normal_folder, self.low_layer, self.normal_layer
         self.lay_out(
             form(self.source, *inputs, self.recipe, self.minutes, self.model_name),
@@ -61,7 +62,7 @@ class TrainWidget(Panel):
             self.curves.native,
             self.fold("More settings", form(self.init, self.vgg, self.seed, self.device)),
         )
-        self.preview = TemporaryLayer(viewer, "training: input | result | reference")
+        self.preview = TemporaryLayer(self.viewer)
         self._stop, self._ready = threading.Event(), False
         self._pairer = Worker(self.native)
         self._pairer.failed.connect(self.complain)
@@ -84,7 +85,7 @@ class TrainWidget(Panel):
     def _inputs(self) -> tuple[Any, Any]:
         if self.source.value == "folders":
             return user_path(self.low_folder.line_edit.value), user_path(self.normal_folder.line_edit.value)
-        return as_picture(self.low_layer.value), as_picture(self.normal_layer.value)
+        return Source.of(self.low_layer.value).picture, Source.of(self.normal_layer.value).picture
 
     def _pair(self) -> None:
         from_folders, paired = self.source.value == "folders", self.recipe.value != "udcl"
@@ -99,7 +100,7 @@ class TrainWidget(Panel):
             if self.low_folder.line_edit.value and self.normal_folder.line_edit.value:
                 folders = self._inputs()
                 self._pairer.start(lambda: _pair_folders(*folders, paired), self._show_pairing)
-        elif low is None or low == normal:
+        elif low is None or normal is None or low is normal:
             self._show_pairing(([], "Choose two different layers.", False))
         elif paired and low.data.shape[: low.ndim] != normal.data.shape[: normal.ndim]:
             self._show_pairing(([], f"The layers differ in shape: {low.data.shape} and {normal.data.shape}.", False))
@@ -144,7 +145,7 @@ class TrainWidget(Panel):
         if event.psnr is not None:
             self.curves.add(self.curves.psnr, event.step, event.psnr)
             first = not self.preview.present
-            self.preview.show(event.preview, {"rgb": True, "contrast_limits": (0, 1)})
+            self.preview.show(event.preview, name="training", rgb=True, contrast_limits=(0, 1))
             if first:
                 self.viewer.fit_to_view()
         if event.seconds_left is not None:

@@ -6,26 +6,22 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
 from ..errors import LowlightError
-from ..progress import Job, Progress, drain
+from ..progress import Cancelled, Job, Progress, drain
 
 _EVENT_INTERVAL = 0.05
-
-
-class _Cancelled(Exception):
-    pass
 
 
 @dataclass
 class _Task:
     make_job: Callable[[], Job[Any]]
     on_result: Callable[[Any], object]
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    cancelled: threading.Event
 
 
 class Worker(QObject):
@@ -51,15 +47,24 @@ class Worker(QObject):
     def busy(self) -> bool:
         return self._current is not None
 
-    def start(self, make_job: Callable[[], Job[Any]], on_result: Callable[[Any], object]) -> None:
-        """`make_job` is called in the thread too, so slow imports belong in it."""
+    def start(
+        self,
+        make_job: Callable[[], Job[Any]],
+        on_result: Callable[[Any], object],
+        cancelled: threading.Event | None = None,
+    ) -> None:
+        """`make_job` is called in the thread too, so slow imports belong in it. Cancelling sets `cancelled`."""
         self.cancel()
-        self._current = _Task(make_job, on_result)
+        self._current = _Task(make_job, on_result, cancelled or threading.Event())
         self._thread.submit(self._current)
 
     def cancel(self) -> None:
         if self._current:
             self._current.cancelled.set()
+
+    def report(self, fraction: float) -> None:
+        """For work in a job that cannot yield its progress. It raises once the job is cancelled."""
+        self._thread.forward(Progress(fraction, 1))
 
     def _deliver(self, task: _Task, kind: str, value: Any) -> None:
         if task is not self._current:
@@ -70,10 +75,15 @@ class Worker(QObject):
             return
         self._current = None
         self.ended.emit(task.cancelled.is_set())
+        if task.cancelled.is_set():
+            return
         if kind == "error":
             self.failed.emit(value)
-        elif not task.cancelled.is_set():
+            return
+        try:
             task.on_result(value)
+        except LowlightError as error:
+            self.failed.emit(str(error))
 
 
 class _Thread:
@@ -81,6 +91,8 @@ class _Thread:
 
     def __init__(self, send: Callable[[_Task, str, Any], object]) -> None:
         self._send, self._finished = send, False
+        self._running: _Task | None = None
+        self._last_sent = 0.0
         self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="napari-lowlight", daemon=True)
 
@@ -101,22 +113,21 @@ class _Thread:
     def _serve(self) -> None:
         while (task := self._tasks.get()) is not None:
             self._tell(task, *self._run(task))
-            del task  # its images need not outlive it
+            task = self._running = None  # its images need not outlive it
+
+    def forward(self, event: Progress) -> None:
+        task = self._running
+        if task is None or task.cancelled.is_set() or self._finished:
+            raise Cancelled
+        if type(event) is not Progress or time.monotonic() - self._last_sent > _EVENT_INTERVAL:
+            self._last_sent = time.monotonic()
+            self._tell(task, "progress", event)
 
     def _run(self, task: _Task) -> tuple[str, Any]:
-        last_sent = 0.0
-
-        def forward(event: Progress) -> None:
-            nonlocal last_sent
-            if task.cancelled.is_set() or self._finished:
-                raise _Cancelled
-            if type(event) is not Progress or time.monotonic() - last_sent > _EVENT_INTERVAL:
-                last_sent = time.monotonic()
-                self._tell(task, "progress", event)
-
+        self._running, self._last_sent = task, 0.0
         try:
-            return "result", None if task.cancelled.is_set() else drain(task.make_job(), forward)
-        except _Cancelled:
+            return "result", None if task.cancelled.is_set() else drain(task.make_job(), self.forward)
+        except Cancelled:
             return "result", None
         except LowlightError as error:
             return "error", str(error)
