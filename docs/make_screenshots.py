@@ -7,11 +7,14 @@ import time
 from pathlib import Path
 
 import napari
+import numpy as np
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
+from scipy import ndimage
+from skimage.color import rgb2hed
 
-from napari_lowlight import enhance, imwrite
+from napari_lowlight import Channel, Picture, imwrite
 from napari_lowlight.plugin.demo import set_up_demo
 from napari_lowlight.samples import darken, shipped
 
@@ -37,7 +40,7 @@ def open_panel(viewer, name):
 
 def show_enhance(viewer):
     panel = set_up_demo(viewer)
-    wait(lambda: panel.preview_layer.present)
+    wait(lambda: "preview" in viewer.layers)
     return panel
 
 
@@ -66,14 +69,37 @@ def show_train(viewer):
     return panel
 
 
+def open_channels(viewer):
+    """Two stains of scikit-image's tissue sample, as a camera with little light would count them."""
+    stains = ndimage.gaussian_filter(rgb2hed(shipped("ihc.png"))[:256, :256, [0, 2]], (1, 1, 0)) ** 1.5
+    light = np.moveaxis(25 * stains / np.percentile(stains, 99.9, (0, 1)), -1, 0)
+    rng = np.random.default_rng(0)
+    counts = np.rint(rng.poisson(light, (5, *light.shape)) + rng.normal(100, 1.5, (5, *light.shape))).astype("u2")
+    channels = tuple(Channel(name, limits=(100, 125)) for name in ("nuclei", "marker"))
+    sizes = {"Z": 1.0, "Y": 0.3, "X": 0.3}
+    imwrite("tissue.ome.tif", Picture(counts, "ZCYX", sizes, dict.fromkeys(sizes, "µm"), channels=channels))
+    viewer.open("tissue.ome.tif", plugin="napari-lowlight")
+    viewer.layers.select_all()
+
+
+def show_channels(viewer):
+    open_channels(viewer)
+    panel = open_panel(viewer, "Enhance")
+    panel.wipe.value = 0.5
+    wait(lambda: len(viewer.layers) == 4)
+    return panel
+
+
 def show_measure(viewer):
-    reference, dark = viewer.open_sample("napari-lowlight", "dark_pair")
-    result = viewer.add_image(enhance(dark.data), name="dark coffee enhanced")
-    panel = open_panel(viewer, "Measure")
-    panel.layers.value, panel.reference.value = [dark, result], reference
-    viewer.scene.camera.zoom /= 2
-    wait()
-    press(panel, panel.comparison.button)
+    open_channels(viewer)
+    enhancer = open_panel(viewer, "Enhance")
+    press(enhancer, enhancer.run_button)
+    nuclei = viewer.layers["nuclei enhanced"]
+    labels = ndimage.label(nuclei.data[2] > 110)[0]
+    viewer.add_labels(labels, name="segmentation", scale=nuclei.scale[1:], units=nuclei.units[1:], opacity=0.3)
+    enhancer.check_button.native.click()
+    panel = viewer.window.dock_widgets["Measure (napari-lowlight)"]
+    wait(lambda: not panel.worker.busy)
     return panel
 
 
@@ -87,15 +113,15 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["NAPARI_LOWLIGHT_MODELS"] = str(Path(scratch, "models"))
-        for show in (show_enhance, show_decompose, show_measure, show_train):
+        for show in (show_enhance, show_channels, show_decompose, show_measure, show_train):
             viewer = napari.Viewer()
             viewer.theme = options.theme
-            viewer.window.resize(1280, 760)
+            viewer.window.resize(1280, 860)
             panel = show(viewer)
             dock = panel.native.parent()
             dock.parent().resizeDocks([dock], [DOCK_WIDTH], Qt.Orientation.Horizontal)
             wait()
-            viewer.fit_to_view(layers=[layer for layer in viewer.layers if layer.name == "comparison"] or None)
+            viewer.fit_to_view()
             wait(lambda panel=panel: not getattr(panel, "side_worker", panel.worker).busy or panel.worker.busy)
             picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
             picture.save(folder / f"{show.__name__.removeprefix('show_')}.jpg", quality=90, subsampling=0)

@@ -69,6 +69,20 @@ def test_a_blurs_error_and_noise_are_estimated(sigma, spots):
     assert scores["noise_after"] < scores["noise_before"] / 2
 
 
+def test_what_neighbouring_planes_gave_is_not_taken_for_noise(spots):
+    raw = counted(np.stack([spots[0]] * 9))
+    averaged = ndimage.uniform_filter1d(raw.astype("f4"), 3, 0)[1:-1]
+    inner = evaluate(np.concatenate([raw[:1], averaged, raw[-1:]]), raw=raw).planes["Z4"]
+    assert (inner["score"], inner["structure"]) == pytest.approx((10 * np.log10(3), 0), abs=0.2)
+    assert evaluate(np.stack([raw[0]] * 5))["score"] == 0
+
+
+def test_a_frequency_without_power_cannot_spoil_the_score():
+    for seed in range(20):
+        raw = counted(np.add.outer(np.arange(48.0), np.arange(48.0)), seed)
+        assert 5 < evaluate(blurred(raw, 1.5) + 0.1, raw=raw)["score"] < 20
+
+
 def test_the_residual_is_scaled_by_the_local_noise():
     light = np.broadcast_to(np.geomspace(2, 2000, 256), (256, 256))
     residual = evaluate(light + OFFSET, raw=counted(light)).residual
@@ -89,7 +103,7 @@ def test_the_map_shows_an_erased_spot_and_an_invented_one(spots):
 def test_units_dtype_axes_and_laziness_change_nothing(seed, spots):
     rng, raw = np.random.default_rng(seed), np.stack([spots[1], spots[1].T])[:, : 50 + seed, : 70 + 3 * seed]
     result, gain, offset = blurred(raw, 1), 10 ** rng.uniform(-9, 9), rng.uniform(-500, 500)
-    expected, order = evaluate(result, raw=raw), [(0, 1, 2), (1, 2, 0), (1, 0, 2)][seed % 3]
+    expected, order = evaluate(result, raw=raw, axes="ZYX"), [(0, 1, 2), (1, 2, 0), (1, 0, 2)][seed % 3]
     pair = [((image.astype(float) + offset) * gain).transpose(order) for image in (result, raw)]
     pair = [da.from_array(image, 23) for image in pair] if seed % 2 else pair
     found = evaluate(pair[0], raw=pair[1], axes="".join("ZYX"[at] for at in order))

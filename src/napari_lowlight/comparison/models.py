@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from ..arrays.levels import Levels, photo_levels
 from ..arrays.pyramids import finest
 from ..engine.preview import Previewer, View
 from ..errors import LowlightError
-from ..metrics.evaluate import evaluation
 from ..metrics.protocol import Protocol
+from ..metrics.quality import QualityCheck
+from ..metrics.scorer import Scorer
 from ..metrics.scores import check_shapes
 from ..models.catalog import list_models
 from ..models.store import load_model
@@ -63,6 +64,15 @@ def compare_models(
     classical = baselines.FOR_MEASUREMENTS if limits else baselines.for_photos(levels)
     models = [name for name in list_models() if not limits or load_model(name).linear]
     entries, candidates = [*((name, None) for name in models), *classical.items()], []
+
+    def score(pixels: np.ndarray) -> Row:
+        try:
+            if truth is None and limits:
+                return QualityCheck(image, image, axes).scores_of(pixels, view.index, view.box)
+            return drain(Scorer(levels.normalize(pixels) if truth is None else pixels, truth, protocol, "YXS").scores())
+        except LowlightError as error:  # a view that is too small to score is still worth seeing
+            return {"protocol": str(error)}
+
     for done, (name, baseline) in enumerate(entries):
         yield Progress(done, len(entries), name)
         previewer, options = Previewer(image), Options(model=name, axes=axes)
@@ -70,21 +80,9 @@ def compare_models(
         started = time.perf_counter()
         pixels = baseline(closed) if baseline else drain(previewer.render(options, view)).pixels[..., : layout.colours]
         seconds = time.perf_counter() - started
-        if truth is not None:
-            scores = _score(pixels, truth, protocol)
-        elif limits:
-            scores = _score(pixels, None, Protocol(), raw=original)
-        else:
-            scores = _score(levels.normalize(pixels), None, replace(protocol, metrics=["niqe"]))
+        scores = score(pixels)
         candidates.append(Candidate(name, to_display(pixels, shown), scores, seconds))
     return candidates
-
-
-def _score(pixels: np.ndarray, truth: np.ndarray | None, protocol: Protocol, raw: np.ndarray | None = None) -> Row:
-    try:
-        return dict(drain(evaluation(pixels, truth, protocol, "YXS", raw)))
-    except LowlightError as error:  # a view that is too small to score is still worth seeing
-        return {"protocol": str(error)}
 
 
 def _middle(box: Box) -> Box:

@@ -59,11 +59,11 @@ class QualityCheck:
         for done, index in enumerate(np.ndindex(layout.stack_shape)):
             energies, gaps = Energies(), 0
             for number, box in enumerate(tiles, 1):
-                pairs = self._pairs(index, box)
+                pairs = self._pairs(self.layout.read(self._result, index, box), index, box)
+                energies = energies.plus(self._energies(pairs, index, box))
                 gaps += int(np.any([pair.gaps for pair in pairs], 0).sum())
-                for sample, pair in enumerate(pairs):
-                    energies = energies.plus(pair.energies())
-                    if objects:
+                if objects:
+                    for sample, pair in enumerate(pairs):
                         objects.add(pair, index, sample if len(pairs) > 1 else None, box)
                 yield Progress(done + number / len(tiles), layout.count)
             planes[plane_name(layout, index)] = energies, gaps
@@ -74,6 +74,11 @@ class QualityCheck:
         quality.planes = {name: _row(*found) for name, found in planes.items()}
         quality.objects, quality.check = objects.rows() if objects else [], self
         return quality
+
+    def scores_of(self, result: np.ndarray, index: Index, box: Box) -> dict[str, Any]:
+        """For any other result (Y, X, S) of one part of the raw data."""
+        pairs = self._pairs(result, index, box)
+        return _row(self._energies(pairs, index, box), int(pairs[0].gaps.sum()))
 
     def map(self, of_plane: PlaneMap, lazy: bool = False) -> Any:
         """Of the image's shape without alpha. It is lazy if either image is."""
@@ -96,9 +101,22 @@ class QualityCheck:
         height, width = (round_up(equal_parts(n, _TILE), BLOCK) for n in self.layout.size)
         return height, width
 
-    def _pairs(self, index: Index, box: Box) -> list[PlanePair]:
-        result, raw = (_as_float(self.layout.read(array, index, box)) for array in (self._result, self._raw))
-        return [PlanePair(result[..., colour], raw[..., colour]) for colour in range(self._colours)]
+    def _pairs(self, result: np.ndarray, index: Index, box: Box) -> list[PlanePair]:
+        result, raw = _as_float(result), _as_float(self.layout.read(self._raw, index, box))
+        return [
+            PlanePair(result[..., colour], raw[..., colour]) for colour in range(min(self._colours, result.shape[-1]))
+        ]
+
+    def _energies(self, pairs: list[PlanePair], index: Index, box: Box) -> Energies:
+        beside = []  # the mean of the two adjacent planes, along Z and along T
+        for axis, (letter, length) in enumerate(zip(self.layout.stack_axes, self.layout.stack_shape, strict=True)):
+            adjacent = [
+                (*index[:axis], at, *index[axis + 1 :]) for at in (index[axis] - 1, index[axis] + 1) if 0 <= at < length
+            ]
+            if letter in "ZT" and adjacent:
+                beside.append(np.mean([_as_float(self.layout.read(self._raw, other, box)) for other in adjacent], 0))
+        each = (pair.energies([plane[..., colour] for plane in beside]) for colour, pair in enumerate(pairs))
+        return reduce(Energies.plus, each)
 
 
 def _row(energies: Energies, gaps: int) -> dict[str, Any]:

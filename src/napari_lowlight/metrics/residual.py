@@ -1,5 +1,6 @@
 """What a denoiser took out of a plane: only noise, or also structure."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,32 +51,34 @@ class PlanePair:
         self.gaps = ~(np.isfinite(result) & np.isfinite(raw))
         self.result, self.raw = (gaps_closed(plane, self.gaps) for plane in (result, raw))
 
-    def energies(self) -> Energies:
-        """Stein's estimate of the result's error. The share of the raw data that it kept stands for the divergence."""
+    def energies(self, beside: Sequence[np.ndarray] = ()) -> Energies:
+        """Stein's estimate of the result's error, which needs to know how much of its own noise a pixel has kept.
+
+        A regression of the residual on the raw data tells that. The planes `beside` this one take part, or what the
+        result has learned from them would pass for noise that it kept.
+        """
         usable = usable_blocks(self.gaps)
         if not usable.any():
             return Energies()
-        raw, result = spectra(self.raw)[usable], spectra(self.result)[usable]
-        level = raw[:, 0, 0].mean()
-        raw[:, 0, 0] -= level
-        result[:, 0, 0] -= level
-        noise, power = block_variance(raw)[:, None, None], np.square(raw)
-        weight = 1 / np.maximum(noise, _LEAST_NOISE * noise.mean() or 1)
-        strength = np.digitize(ndimage.uniform_filter(power, 3, axes=(1, 2)) * weight, _STRENGTHS)
-        groups = (strength * (_FREQUENCIES.max() + 1) + _FREQUENCIES).ravel()
+        planes = [self.raw, *(np.where(np.isfinite(plane), plane, self.raw) for plane in beside)]
+        inputs = [spectra(plane - plane.mean())[usable] for plane in planes]
+        removed, power = spectra(self.raw - self.result)[usable], np.square(inputs[0])
+        noise = block_variance(inputs[0])[:, None, None]
+        above_noise = ndimage.uniform_filter(power, 3, axes=(1, 2)) / np.maximum(
+            noise, _LEAST_NOISE * noise.mean() or 1
+        )
+        groups = (np.digitize(above_noise, _STRENGTHS) * (_FREQUENCIES.max() + 1) + _FREQUENCIES).ravel()
 
         def sums(values: np.ndarray) -> np.ndarray:
-            return np.bincount(groups, np.broadcast_to(values, raw.shape).ravel())
+            return np.bincount(groups, np.broadcast_to(values, power.shape).ravel())
 
-        kept = (sums(result * raw) / sums(power).clip(np.finfo(float).tiny)).clip(0, 1)
-        noises = sums(noise)
-        return Energies(
-            pixels=raw.size,
-            signal=power.sum() - noises.sum(),
-            noise=noises.sum(),
-            noise_left=(np.square(kept) * noises).sum(),
-            structure=np.square(raw - result).sum() - (np.square(1 - kept) * noises).sum(),
-        )
+        products = np.array([[sums(a * b) for a in inputs] for b in inputs]).T
+        shares = (np.linalg.pinv(products) @ np.array([sums(a * removed) for a in inputs]).T[..., None])[..., 0].T
+        kept, borrowed = (1 - shares[0]).clip(0, 1), (-shares[1:]).clip(0, 1)
+        own, *others = (sums(block_variance(coefficients)[:, None, None]) for coefficients in inputs)
+        left = (kept**2 * own).sum() + sum(share**2 @ other for share, other in zip(borrowed, others, strict=True))
+        error = np.square(removed).sum() + ((2 * kept - 1) * own).sum()
+        return Energies(power.size, power.sum() - own.sum(), own.sum(), left, error - left)
 
     def residual(self) -> np.ndarray:
         """Raw less result, in standard deviations of the local noise."""
