@@ -18,7 +18,7 @@ from .source import Source
 if TYPE_CHECKING:
     from ..engine.preview import Previewer
 
-_SAMPLED_PIXELS = 2**22
+_SAMPLED_PIXELS = 2**20
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
+from ..arrays.containers import unwrap
 from ..arrays.pyramids import finest, is_pyramid
 from .provenance import RESULT_KEY, TEMPORARY
 from .slicing import sliced_in_background
@@ -41,7 +42,7 @@ def covers(layer: Layer) -> bool:
 def add_image(viewer: ViewerModel, data: Any, instead_of: Image | None = None, **options: Any) -> Image:
     """It leaves the selection alone. A layer that stands in for another goes below what is seen on top of that one."""
     selected = list(viewer.layers.selection)
-    with sliced_in_background(viewer, wanted=not isinstance(finest(data), np.ndarray)) as keep:
+    with sliced_in_background(viewer, wanted=not isinstance(unwrap(finest(data))[0], np.ndarray)) as keep:
         layer = viewer.add_image(data, multiscale=is_pyramid(data), **options)
         keep(layer)
     if instead_of in viewer.layers and layer.blending != "additive":

@@ -138,9 +138,10 @@ class PreviewController(QObject):
 
     def _enough(self, layer: Image, sight: Sight) -> Sight:
         """Zooming into a finished picture needs no new one."""
-        preview = self.layers.get(layer)
-        is_finished = preview and preview.is_exact and self._asked and self._asked[1] == self._options
-        return preview.sight if preview and is_finished and preview.sight and preview.sight.contains(sight) else sight
+        preview, asked = self.layers.get(layer), [at.sight for at in self._targets if at.source.layer is layer]
+        if not (preview and preview.is_exact and asked == [preview.sight] and asked[0].contains(sight)):
+            return sight
+        return asked[0] if self._asked and self._asked[1] == self._options else sight
 
     def _job(self, targets: list[_Target], options: Options, cancelled: threading.Event) -> Job[None]:
         from ..engine.preview import Interruptible, View, can_be_exact, draft_step

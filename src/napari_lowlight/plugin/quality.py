@@ -1,5 +1,6 @@
 """The part of the Measure panel that shows whether a denoised measurement can be trusted."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ _HEADINGS = {
     "after": "after",
     "percent": "change\n%",
 }
+_MOST_MAPPED_AT_ONCE = 2**24  # pixels; larger maps are made as they are looked at
 _WARNING = Colormap(
     [(1, 0, 0, 0), (1, 0, 0, 0), (1, 0, 0, 0.8), (1, 1, 0, 1)], controls=[0, 0.45, 0.5, 1], name="disagreement"
 )
@@ -52,7 +54,8 @@ def maps_of(result: Source, raw: Source) -> dict[str, Any]:
     kinds = {"residual": PlanePair.residual, "disagreement": PlanePair.disagreement}
     if not (is_pyramid(result.data) and is_pyramid(raw.data)):
         check = QualityCheck(result.data, raw.data, result.axes)
-        return {name: _for_a_layer(check.map(kind), result, name) for name, kind in kinds.items()}
+        is_large = math.prod(result.picture.shape) > _MOST_MAPPED_AT_ONCE
+        return {name: _for_a_layer(check.map(kind, is_large), result, name) for name, kind in kinds.items()}
     levels = zip(result.data, raw.data, strict=False)
     checks = [
         QualityCheck(*pair, result.axes) for at, pair in enumerate(levels) if min(result.layout(at).size) >= BLOCK

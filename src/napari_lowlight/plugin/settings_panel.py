@@ -156,6 +156,8 @@ class SettingsPanel(Panel):
 
     def _show_findings(self, findings: Sequence[Finding]) -> None:
         self.findings = findings
+        if self.layers:
+            self._set_problem("")  # the last one may have been with another plane
         self.chosen.value = "\n".join(dict.fromkeys(finding.description for finding in findings))
         self.controls.show_for({finding.measurement for finding in findings})
         self.controls.show_in_use(next((finding.in_use for finding in findings if finding.in_use), {}))
