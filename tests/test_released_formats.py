@@ -17,6 +17,7 @@ CLEAN = [100 + 20 * (1 + np.sin(ROWS / k) * np.cos(COLUMNS / 7)) for k in (4, 6)
 NOISY = [
     np.rint(image + (ROWS * 7919 + COLUMNS * 104729 + ROWS * COLUMNS * 31) % 17 - 8).astype("u2") for image in CLEAN
 ]
+STACKS = [[np.stack([np.roll(plane, k, 1) for k in range(3)]) for plane in side] for side in (NOISY, CLEAN)]
 RESULTS = np.load(DATA / "v1-results.npz")  # whole images, from the release that wrote the files, in float32
 EXPOSURE = 0.15  # given, since the rules for automatic exposure are no part of a model file
 
@@ -53,6 +54,18 @@ def test_a_version_1_checkpoint_resumes_to_the_same_model(name, images, result, 
         <= within
     )
     assert [path.name for path in tmp_path.iterdir()] == ["m.safetensors"]
+
+
+@pytest.mark.parametrize(("name", "within"), [("photo", 1), ("rfr", 1), ("denoiser", 0.01)])
+def test_a_version_2_checkpoint_resumes_to_the_same_model(name, within, tmp_path, float32, monkeypatch):
+    """Each stopped after two of four steps. That of RFR is still in its first phase."""
+    monkeypatch.setattr("napari_lowlight.training.optimizers.has_bfloat16", lambda device: False)
+    shutil.copy(DATA / f"v2-{name}.checkpoint", tmp_path / "m.safetensors.checkpoint")
+    images = STACKS if name == "denoiser" else (LOW, NORMAL)
+    model = train(*images, output=tmp_path / "m.safetensors", resume=True)
+    result = enhance(images[0][0], model, exposure="keep" if model.linear else EXPOSURE)
+    assert np.abs(result.astype(float) - np.load(DATA / "v2-results.npz")[name]).max() <= within
+    assert (model.card.training["steps"], model.card.training["scores"][0][0]) == (4, 0)
 
 
 def test_a_version_1_denoiser_can_be_fine_tuned():
