@@ -1,26 +1,41 @@
-"""LPIPS (Zhang et al. 2018) through torchmetrics."""
+"""LPIPS (Zhang et al. 2018), with the weights that torchmetrics ships."""
 
 from functools import cache
-from typing import Any
+from importlib import metadata
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..arrays.boxes import equal_parts, grid, whole
-from ..errors import LowlightError, import_extra
-from ..models.vgg import vgg_layers
+from ..errors import LowlightError
+from ..models.vgg import VGG
 
 _SMALLEST, _LARGEST = 32, 1024
+_TAPS = (4, 9, 16, 23, 30)  # the ends of VGG-16's blocks
 
 
 @cache
-def _network() -> Any:
-    backbone = vgg_layers("vgg16", None, "lpips")
-    # The public wrapper insists on downloading its backbone from a second host; these are the same weights.
-    library = import_extra("torchmetrics.functional.image.lpips", "lpips", "LPIPS")
-    network = library._NoTrainLpips(net="vgg", pnet_rand=True)
-    network.net.load_state_dict(dict(zip(network.net.state_dict(), backbone.state_dict().values(), strict=True)))
-    return network.eval().to(memory_format=torch.channels_last)
+def _network() -> tuple[VGG, list[Tensor]]:
+    """VGG, and a weight for each of its channels. Importing torchmetrics would import torchvision, and so triton."""
+    try:
+        file = metadata.distribution("torchmetrics").locate_file("torchmetrics/functional/image/lpips_models/vgg.pth")
+    except metadata.PackageNotFoundError as error:
+        raise LowlightError(
+            'LPIPS needs torchmetrics: run pip install "napari-lowlight[lpips]", or pip install ".[lpips]" in a clone.'
+        ) from error
+    weights = torch.load(str(file), "cpu", weights_only=True)
+    return VGG("vgg16", _TAPS, None, "lpips"), [weights[f"lin{n}.model.1.weight"] for n in range(len(_TAPS))]
+
+
+def _distance(image: Tensor, reference: Tensor) -> float:
+    vgg, weights = _network()
+    layers = zip(weights, vgg(image), vgg(reference), strict=True)
+    return sum(float(((_unit(a) - _unit(b)).square() * weight).sum(1).mean()) for weight, a, b in layers)
+
+
+def _unit(features: Tensor) -> Tensor:
+    return features * (features.square().sum(1, keepdim=True) + 1e-8).rsqrt()
 
 
 @torch.inference_mode()
@@ -35,5 +50,5 @@ def lpips(image: np.ndarray, reference: np.ndarray) -> float:
     distances = []
     for box in grid(whole((height, width)), (rows, columns)):
         pair = (torch.from_numpy(plane[box].clip(0, 1)).float().permute(2, 0, 1) for plane in (image, reference))
-        distances.append(float(_network()(*(part.expand(1, 3, -1, -1) for part in pair), normalize=True)))
+        distances.append(_distance(*(part.expand(1, 3, -1, -1) for part in pair)))
     return float(np.mean(distances))

@@ -17,21 +17,21 @@ from ..io.atomic import check_writable
 from ..io.paths import Inputs, user_path
 from ..models.auto import MEASUREMENT, PHOTO, choose_model
 from ..models.catalog import checkpoints_of
-from ..models.store import Card, Model, damage_named, load_model, read_tensors
+from ..models.store import Card, Model, damage_named, load_model
 from ..progress import Job, Listener, drain
 from ..restorers.relight.meter import Meter
+from .checkpoint import Checkpoint
 from .config import Config, make_config
-from .denoising import Denoising
+from .datasets.base import Dataset
 from .destination import Destination
 from .images import Images
-from .levelled import Levelled
-from .loop import State, Trainer, TrainingProgress, part_of
-from .recipe import Dataset, Recipe
-from .rfr import RFRRecipe
-from .simulate import darkened
+from .loop import State, Trainer, TrainingProgress
+from .recipes.base import Recipe
+from .recipes.denoising import Denoising
+from .recipes.rfr import RFRRecipe
+from .recipes.supervised import Levelled, Supervised
+from .recipes.udcl import UDCLRecipe
 from .sources import Source, forget_files
-from .supervised import Supervised
-from .udcl import UDCLRecipe
 
 # Each name has a recipe for each kind of model that it can train. The first is for photos.
 RECIPES: dict[str, tuple[type[Recipe], ...]] = {
@@ -78,7 +78,7 @@ def train(
     validation : (low, normal), optional
         Pairs to validate on. By default a tenth of the images is held out.
     photos : folder, array or list of them, optional
-        Well-lit images to simulate pairs from, with `darkened_share` or `fluorescence_share`.
+        Well-lit photos or clean micrographs to simulate pairs from, with `darkened_share` or `fluorescence_share`.
     resume : bool
         Go on from the checkpoint of `output`, with the settings that it was started with.
     progress : callable or bool, optional
@@ -129,7 +129,7 @@ def training_job(
         raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
     try:
         images = Images(low, normal, photos, validation)
-        if config and RECIPES[config.recipe][0].paired:
+        if config and RECIPES[config.recipe][0].dataset.paired:
             images.pairs()  # so that a mismatch is named before anything is read
         if output is not None:
             Inputs(images.files).protect_from(output)
@@ -157,32 +157,30 @@ def _begun(config: Config, init: Any, destination: Destination | None, images: I
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
         start = _start(config, init, images.lows[0])
-    data, held_out = yield from images.load(config, _recipe_for(config, start))
-    model = replace(start, meter=_fitted_meter(start, data, config))
-    trainer = Trainer(_recipe(start, config, data), model, held_out, destination)
-    psnr, preview = held_out.score(start, config.device)
-    trainer.state = State(scores=[(0, psnr)], start=start.digest)
+    dataset, validation = yield from _recipe_for(config, start).dataset.load(images, config, start)
+    model = replace(start, meter=_fitted_meter(start, dataset))
+    trainer = Trainer(_recipe(start, config), dataset, validation, model, destination)
+    psnr, preview = validation.score(start, config.device)
+    trainer.start, trainer.state = start, State(scores=[(0, psnr)], start=start.digest)
     yield TrainingProgress(0, 1, "Starting", psnr=psnr, preview=preview)
     return trainer
 
 
 def _resumed(destination: Destination, images: Images, device: str | None) -> Job[Trainer]:
     path = destination.resume()
-    tensors, header = read_tensors(path, "checkpoint")
+    checkpoint = Checkpoint.read(path, device)
+    config, model = checkpoint.config, checkpoint.model
+    dataset, validation = yield from _recipe_for(config, model).dataset.load(images, config, checkpoint.start or model)
+    trainer = Trainer(_recipe(model, config), dataset, validation, model, destination)
     with damage_named(path):
-        config = make_config(**header["config"] | {"device": device})
-        model = Model.unpack(part_of("model", tensors), header["model"])
-    data, held_out = yield from images.load(config, _recipe_for(config, model))
-    trainer = Trainer(_recipe(model, config, data), model, held_out, destination)
-    with damage_named(path):
-        trainer.restore(tensors, header)
+        trainer.restore(checkpoint)
     return trainer
 
 
-def _recipe(start: Model, config: Config, data: Dataset) -> Recipe:
+def _recipe(start: Model, config: Config) -> Recipe:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        recipe = _recipe_for(config, start)(copy.deepcopy(start.network).requires_grad_(True), config, data)
+        recipe = _recipe_for(config, start)(copy.deepcopy(start.network).requires_grad_(True), config)
     return recipe.to(choose_device(config.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -215,29 +213,24 @@ def _start(config: Config, init: Any, example: Source) -> Model:
     return model
 
 
-def _fitted_meter(start: Model, data: Dataset, config: Config) -> Meter | None:
+def _fitted_meter(start: Model, dataset: Dataset) -> Meter | None:
     meter = copy.deepcopy(start.meter)
-    if meter is None or start.linear:
+    if meter is None or start.linear or (thumbnails := dataset.thumbnails()) is None:
         return meter
-    if _recipe_for(config, start).paired:
-        thumbnails = np.stack([[frame.thumbnail for frame in pair] for pair in data.pairs])
-    else:
-        rng = np.random.default_rng(config.seed)
-        thumbnails = np.stack([darkened(photo.thumbnail, rng) for (photo,) in data.photos])
-    dark, lit = torch.from_numpy(thumbnails).unbind(1)
+    dark, lit = thumbnails
     meter.fit(dark, lit.mean((1, 2, 3)))
     return meter
 
 
 def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
     config, state, held_out, start = trainer.config, trainer.state, trainer.validation, trainer.model.card
-    (first_step, before), after = state.scores[0], state.scores[-1][1]
+    (first_step, before), after = state.scores[0], trainer.score
     baseline = f"step {first_step}" if first_step else start.name
     return Card(
         name=output.stem if output else f"{config.recipe}-trained",
         summary=f"{after - before:+.2f} dB over {baseline} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
         f"after {state.step} steps.",
-        data=f"{len(trainer.recipe.data.pairs)} planes of your own. {start.data}".strip(),
+        data=f"{trainer.dataset.planes} planes of your own. {start.data}".strip(),
         terms=start.terms,
         training={
             "config": config.model_dump(),
@@ -259,4 +252,4 @@ def _supersedes(trainer: Trainer, existing: Model) -> bool:
     same_recipe = existing.card.training.get("config", {}).get("recipe") == trainer.config.recipe
     if not same_recipe or existing.linear != trainer.model.linear or existing.digest == trainer.state.start:
         return False
-    return trainer.state.scores[-1][1] > trainer.validation.score(existing, trainer.config.device)[0] - _CLEARLY_WORSE
+    return trainer.score > trainer.validation.score(existing, trainer.config.device)[0] - _CLEARLY_WORSE

@@ -9,6 +9,7 @@ from ..errors import LowlightError
 
 DEFAULT_MINUTES = 5.0
 Beta = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Config(BaseModel):
@@ -27,9 +28,13 @@ class Config(BaseModel):
     rate: float = Field(5e-4, gt=0)
     betas: tuple[Beta, Beta] = (0.9, 0.99)
     weight_decay: float = Field(0.01, ge=0)
+    muon_weight_decay: float | None = Field(None, ge=0)
+    gradient_limit: float = Field(0.5, gt=0)
+    warm_up_steps: int = Field(20, ge=1)
     schedule: Literal["linear", "cosine"] = "linear"
     decay_from: float = Field(0.4, ge=0, lt=1)
     ssim_weight: float = Field(0.4, ge=0, le=1)
+    dark_error_weight: float = Field(1, ge=0)
     in_range: tuple[float, float] | None = None
     seed: int = Field(0, ge=0, lt=2**63)
     device: str = "auto"
@@ -40,14 +45,29 @@ class Config(BaseModel):
         return in_range and Levels.given(in_range)[:]
 
 
-class SupervisedConfig(Config):
+class PairedConfig(Config):
+    reframed_share: Share = 0
+    tinted_share: Share = 0
+
+
+class SupervisedConfig(PairedConfig):
     linear: bool | None = None
-    darkened_share: float = Field(0, ge=0, le=1)
-    fluorescence_share: float = Field(0, ge=0, le=1)
+    darkened_share: Share = 0
+    fluorescence_share: Share = 0
+    resaved_share: Share = 0
     retinex_weight: float = Field(0.02, ge=0)
+    shadows_weight: float = Field(0, ge=0)
+    perceptual_weight: float = Field(0, ge=0)
+    vgg_file: str | None = None
 
 
-class RFRConfig(Config):
+# These would change what a pixel measures, or reward how a result looks.
+PHOTO_SETTINGS = (
+    "darkened_share", "resaved_share", "reframed_share", "tinted_share", "shadows_weight", "perceptual_weight",
+)  # fmt: skip
+
+
+class RFRConfig(PairedConfig):
     batch: int = Field(4, ge=1)
     crop: int = Field(96, ge=32, multiple_of=16)
     decomposition: Literal["learned", "none", "classical"] = "learned"
@@ -65,12 +85,13 @@ class UDCLConfig(Config):
     size: Literal["compact", "paper"] = "compact"
     skips: bool = True
     residual_blocks: bool = True
-    adversarial_weight: float = Field(1, ge=0)
-    pixel_contrast_weight: float = Field(0.5, ge=0)
-    patch_contrast_weight: float = Field(1, ge=0)
+    adversarial_weight: float = Field(0.3, ge=0)
+    pixel_contrast_weight: float = Field(0.02, ge=0)  # at the paper's weight, the generator paints spots
+    patch_contrast_weight: float = Field(0.03, ge=0)
     identity_weight: float = Field(10, ge=0)
     darkened_identity_weight: float = Field(50, ge=0)
-    warm_up_share: float = Field(0, ge=0, le=1)
+    warm_up_share: Share = 0
+    reframed_share: Share = 0
     unpaired_batch: int = Field(1, ge=1)
     vgg: Literal["vgg19", "vgg16"] = "vgg19"
     vgg_file: str | None = None
@@ -90,26 +111,45 @@ _RFR_PAPER = {
 _FROM_SCRATCH = {"init": "scratch", "rate": 2e-3, "weight_decay": 0.05, "ssim_weight": 0.8, "batch": 16}
 _RFR_BASE = {**_FROM_SCRATCH, "steps": 11_700, "crop": 128, "decomposition_share": 0.25}
 
+UDCL_PAPER_WEIGHTS = {
+    "adversarial_weight": 1, "pixel_contrast_weight": 0.5, "patch_contrast_weight": 1, "identity_weight": 10,
+    "darkened_identity_weight": 0,
+}  # fmt: skip
+# The runs that gave the bundled models their weights.
+_LAST_STAGE = {"warm_up_steps": 300, "decay_from": 1 / 3}
+_RFR_BUNDLED = {
+    **_LAST_STAGE, "batch": 8, "crop": 256, "rate": 1.2e-3, "muon_weight_decay": 0.08, "decomposition_share": 0,
+    "reframed_share": 0.3, "tinted_share": 0.15,
+}  # fmt: skip
+
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "supervised": {
         "photo-base": {
             **_FROM_SCRATCH, "steps": 48_700, "crop": 320, "darkened_share": 0.38, "fluorescence_share": 0.06,
         },
-        "photo": {"steps": 9000, "batch": 8, "crop": 160, "rate": 4e-4, "darkened_share": 0.4},
+        "photo": {
+            **_LAST_STAGE, "steps": 37_220, "batch": 33, "crop": 256, "rate": 1.5e-3, "muon_weight_decay": 0.06,
+            "darkened_share": 18 / 33, "resaved_share": 3 / 33, "reframed_share": 0.6, "tinted_share": 0.3,
+            "ssim_weight": 0.5, "shadows_weight": 0.15, "perceptual_weight": 0.04,
+        },
         "fluorescence": {
-            **_FROM_SCRATCH, "linear": True, "steps": 63_000, "batch": 36, "crop": 176, "rate": 1.5e-3,
-            "fluorescence_share": 0.9,
+            **_LAST_STAGE, "init": "scratch", "linear": True, "steps": 62_940, "batch": 37, "crop": 176, "rate": 1.5e-3,
+            "muon_weight_decay": 0.05, "gradient_limit": 1, "fluorescence_share": 34 / 37, "dark_error_weight": 0.5,
         },
     },
-    "rfr-cl": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {"steps": 5000, "rate": 6e-4, "ssim_weight": 0.6}},
-    "rfr-sd": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {"steps": 5000, "rate": 6e-4, "ssim_weight": 0.6}},
+    "rfr-cl": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {**_RFR_BUNDLED, "steps": 13_120}},
+    "rfr-sd": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {**_RFR_BUNDLED, "steps": 12_180}},
     "udcl": {
         "paper": {
-            "init": "scratch", "size": "paper", "epochs": 200, "decay_from": 0.5, "optimizer": "adamw",
-            "weight_decay": 0, "batch": 1, "crop": 512, "darkened_identity_weight": 0,
+            **UDCL_PAPER_WEIGHTS, "init": "scratch", "size": "paper", "epochs": 200, "decay_from": 0.5,
+            "optimizer": "adamw", "weight_decay": 0, "batch": 1, "crop": 512,
         },
         "base": {"init": "scratch", "steps": 7000, "crop": 96, "rate": 2e-3, "betas": (0.9, 0.99), "warm_up_share": 1},
-        "bundled": {"steps": 1000, "crop": 96, "vgg": "vgg16"},
+        "bundled": {
+            **_LAST_STAGE, "steps": 7780, "batch": 16, "unpaired_batch": 4, "crop": 192, "rate": 6e-4,
+            "betas": (0.9, 0.99), "muon_weight_decay": 0.02, "gradient_limit": 20, "reframed_share": 0.6,
+            "darkened_identity_weight": 70, "ssim_weight": 3 / 7, "vgg": "vgg16",
+        },
     },
 }  # fmt: skip
 

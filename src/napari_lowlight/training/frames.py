@@ -31,6 +31,11 @@ class Frame(ABC):
     levels: Levels
     size: Size
     top: int = 0
+    colour: int | None = None  # None for all of them
+
+    @property
+    def is_photo(self) -> bool:
+        return self.colour is None and self.layout.colours > 1
 
     @property
     def has_neighbours(self) -> bool:
@@ -39,6 +44,10 @@ class Frame(ABC):
     @abstractmethod
     def scored(self) -> tuple[np.ndarray, int]:
         """Its middle as (N, Y, X, S), with white at 1 and NaN for gaps, and which of these planes is its own."""
+
+    @abstractmethod
+    def colours(self, box: Box) -> np.ndarray:
+        """Part of it as (3, Y, X), with white at 1 and black for gaps."""
 
     def _middle(self) -> Box:
         top, left = (max(n - _LARGEST_SCORED_SIDE, 0) // 2 for n in self.size)
@@ -63,6 +72,9 @@ class SceneFrame(Frame):
         pixels = self.layout.read(self.source.open()[0], self.index, self._in_plane(box))
         unit, gaps = to_unit(pixels[None, ..., : self.layout.colours], self.levels)
         return self.bound(unit)[0].expand(3, -1, -1).numpy(), None if gaps is None else gaps[0].any(0).numpy()
+
+    def colours(self, box: Box) -> np.ndarray:
+        return self.read(box)[0]
 
     def scored(self) -> tuple[np.ndarray, int]:
         pixels, gaps = self.read(self._middle())
@@ -90,6 +102,15 @@ def photo_frames(source: Source, layout: Layout, in_range: InRange) -> Job[list[
     else:
         levels = photo_levels(image, layout)
     return scene_frames(source, layout, [levels] * layout.length("C"), photo_stats)
+
+
+def photo_pairs(
+    low: Source, normal: Source, layouts: tuple[Layout, Layout], in_range: InRange
+) -> Job[list[tuple[SceneFrame, ...]]]:
+    """The planes of two sources that there is something to learn from."""
+    dark = yield from photo_frames(low, layouts[0], in_range)
+    lit = yield from photo_frames(normal, layouts[1], in_range)
+    return [(x, y) for x, y in zip(dark, lit, strict=True) if x and y]
 
 
 def hold_out(

@@ -1,4 +1,4 @@
-"""The one training loop: schedule, averaging, validation, checkpoints and stopping."""
+"""The one training loop: its length, validation, checkpoints and stopping."""
 
 import copy
 import math
@@ -6,30 +6,32 @@ import threading
 import time
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..engine.device import lock_of
 from ..errors import LowlightError
-from ..models.store import Model, write_tensors
+from ..models.store import Model
 from ..progress import Job, Progress
+from .checkpoint import Checkpoint
+from .datasets.base import Dataset
+from .datasets.prefetch import prefetched
+from .descent import Descent, Losses
 from .destination import Destination
-from .optimizers import make_optimizers
-from .recipe import Recipe
+from .recipes.base import Recipe
 from .validation import Validation
 
 _CHECKPOINT_SECONDS = 30
 _VALIDATIONS = 20
-_WARM_UP_STEPS = 20
+_STEPS_PER_READING = 10  # reading losses makes the host wait for a GPU, which then runs dry
 _MOST_BAD_STEPS = 10
 
 
 @dataclass(frozen=True)
 class TrainingProgress(Progress):
-    """`done` is a fraction of 1. `psnr` and `preview` come with each validation."""
+    """`done` is a fraction of 1. `psnr` and `preview` come with each validation, and `losses` when they are read."""
 
     step: int = 0
     losses: dict[str, float] = field(default_factory=dict)
@@ -49,15 +51,36 @@ class State:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, model: Model, validation: Validation, destination: Destination | None) -> None:
-        self.recipe, self.config, self.validation, self.destination = recipe, recipe.config, validation, destination
+    """`start` is the model that the run began with. A resumed run has it only if the validation may fall back on it."""
+
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, validation: Validation, model: Model, destination: Destination | None
+    ) -> None:
+        self.recipe, self.config, self.dataset = recipe, recipe.config, dataset.to(recipe.device)
+        self.validation, self.destination = validation, destination
         self.model = replace(model, network=copy.deepcopy(recipe.network).requires_grad_(False))  # the average
-        self.optimizers = make_optimizers(recipe, self.config)
+        self.start: Model | None = None
         self.state = State()
+        self._descent = Descent(recipe, self.dataset, self.model.network)
+        self._unread: list[Losses] = []
+        self._bad_steps = 0
+        on_cpu = recipe.device.type == "cpu"
+        self._steps_per_reading = 1 if on_cpu else _STEPS_PER_READING
         # A CPU can be shared with a preview, which would otherwise wait for a gap between two steps.
-        self._device_lock = nullcontext() if recipe.device.type == "cpu" else lock_of(recipe.device)
-        by_epochs = self.config.epochs and math.ceil(self.config.epochs * len(recipe.data.pairs) / self.config.batch)
+        self._device_lock = nullcontext() if on_cpu else lock_of(recipe.device)
+        by_epochs = self.config.epochs and math.ceil(self.config.epochs * dataset.planes / self.config.batch)
         self.steps = self.config.steps or by_epochs or math.inf
+
+    @property
+    def keeps_start(self) -> bool:
+        """Whether training has gained too little to be worth having."""
+        least, scores = self.validation.least_gain, self.state.scores
+        return least is not None and not scores[-1][1] - scores[0][1] >= least
+
+    @property
+    def score(self) -> float:
+        """Of the model that the run returns."""
+        return self.state.scores[0 if self.keeps_start else -1][1]
 
     @property
     def fraction(self) -> float:
@@ -66,16 +89,14 @@ class Trainer:
 
     def run(self, stop: threading.Event) -> Job[Model]:
         """Train until the schedule ends or `stop` is set. Closing the job or Ctrl-C saves a checkpoint."""
-        state, bad_steps = self.state, 0
+        state, self._crops = self.state, prefetched(self.dataset, self.config.seed, self.state.step, self.recipe.device)
         clock = saved_at = validated_at = time.monotonic()
         validated_fraction, validation_cost = self.fraction, 0.0
         try:
             while self.fraction < 1 and not stop.is_set():
                 with self._device_lock:
-                    losses = self._step()
-                bad_steps = 0 if losses else bad_steps + 1
-                if bad_steps == _MOST_BAD_STEPS:
-                    raise LowlightError(f"Training diverged at step {state.step}; try a lower rate.")
+                    self._step()
+                    losses = self._read_losses() if len(self._unread) == self._steps_per_reading else {}
                 now = time.monotonic()
                 state.seconds, clock = state.seconds + now - clock, now
                 event = self._event(losses)
@@ -84,7 +105,7 @@ class Trainer:
                     event = self._validated(event)
                     validated_fraction, validated_at = self.fraction, time.monotonic()
                     validation_cost = validated_at - now
-                if now - saved_at > _CHECKPOINT_SECONDS and not bad_steps:
+                if now - saved_at > _CHECKPOINT_SECONDS and not self._bad_steps:
                     self.save()
                     saved_at = now
                 yield event
@@ -96,74 +117,70 @@ class Trainer:
         except (GeneratorExit, KeyboardInterrupt, SystemExit):
             self.save()
             raise
-        return self.model.copy()
+        finally:
+            self._crops.close()
+            self._descent.close()
+        return (self.start if self.start and self.keeps_start else self.model).copy()
 
-    def _step(self) -> dict[str, float]:
-        """One descent. Returns the losses, or nothing if they were not finite and the step was skipped."""
-        fraction, step = self.fraction, self.state.step
-        with torch.enable_grad():
-            terms = self.recipe.losses(np.random.default_rng([self.config.seed, step]), fraction)
-            self.recipe.zero_grad()
-            torch.stack(list(terms.values())).sum().backward()
+    def _step(self) -> None:
+        self._unread.append(self._descent.step(self.state.step, self.fraction, next(self._crops)))
         self.state.step += 1
-        if not nn.utils.clip_grad_norm_(self.recipe.parameters(), 0.5, foreach=True).isfinite():
-            return {}
-        warm_up = max(min(1, (step + 1) / _WARM_UP_STEPS), min(1, fraction * 20))
-        for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = self.recipe.rate(fraction) * warm_up
-            optimizer.step()
-        with torch.no_grad():
-            for kept, current in zip(self.model.network.parameters(), self.recipe.network.parameters(), strict=True):
-                kept.lerp_(current, max(1e-3, 8 / (step + 8)))
-        return {name: term.item() for name, term in terms.items()}
+
+    def _read_losses(self) -> dict[str, float]:
+        """Wait for the device, once. Returns the latest step's losses, or nothing if they were not finite."""
+        unread, self._unread = self._unread, []
+        values = iter(torch.cat([losses.values for losses in unread]).tolist())
+        for losses in unread:
+            terms = {name: next(values) for name in losses.names}
+            self._bad_steps = 0 if math.isfinite(sum(terms.values())) else self._bad_steps + 1
+        if self._bad_steps >= _MOST_BAD_STEPS:
+            raise LowlightError(f"Training diverged at step {self.state.step}; try a lower rate.")
+        return {} if self._bad_steps else terms
 
     def _event(self, losses: dict[str, float]) -> TrainingProgress:
         state, fraction = self.state, self.fraction
         left = state.seconds * (1 - fraction) / fraction if fraction else None
-        message = f"step {state.step}, held-out PSNR {state.scores[-1][1]:.2f} dB"
+        message = f"step {state.step}, {self.validation.measure} {state.scores[-1][1]:.2f} dB"
         return TrainingProgress(fraction, 1, message, state.step, losses, left)
 
     def _validated(self, event: TrainingProgress) -> TrainingProgress:
-        psnr, preview = self.validation.score(self.model.copy(), self.config.device)
+        psnr, preview = self.validation.score(self._average(), self.config.device)
         self.state.scores.append((self.state.step, psnr))
         return replace(event, psnr=psnr, preview=preview)
+
+    def _average(self) -> Model:
+        with self._device_lock:
+            return self.model.copy()
 
     def save(self) -> None:
         if self.destination is None:
             return
-        weights, model = self.model.pack()
-        tensors = _prefixed("model", weights) | _prefixed("recipe", self.recipe.state_dict())
-        for number, optimizer in enumerate(self.optimizers):
-            for index, slots in optimizer.state_dict()["state"].items():
-                tensors |= _prefixed(f"optimizer.{number}.{index}", slots)
-        header = {"model": model, "config": self.config.model_dump(), "state": asdict(self.state)}
-        images = {"images": self.destination.images, "frames": self._frame_counts()}
-        write_tensors(self.destination.checkpoint(), tensors, {**header, **images, "kind": "checkpoint"})
+        checkpoint = Checkpoint(
+            self.config,
+            self._average(),
+            None if self.validation.least_gain is None else self.start,
+            asdict(self.state),
+            self.recipe.state_dict(),
+            self._optimizer_state(),
+            [self.dataset.planes, self.dataset.photos],
+            self.destination.images,
+            self.validation.revision,
+        )
+        with self._device_lock:
+            checkpoint.write(self.destination.checkpoint())
 
-    def restore(self, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
-        if header["frames"] != self._frame_counts():
+    def restore(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.frames != [self.dataset.planes, self.dataset.photos]:
             raise LowlightError("The checkpoint was made from other images; resume with the same ones.")
-        self.recipe.load_state_dict(part_of("recipe", tensors))
-        for number, optimizer in enumerate(self.optimizers):
-            saved = optimizer.state_dict()
-            for index, weight in enumerate(optimizer.param_groups[0]["params"]):
-                if slots := part_of(f"optimizer.{number}.{index}", tensors):
-                    saved["state"][index] = {
-                        name: torch.empty_like(weight).copy_(slot) if slot.ndim else slot
-                        for name, slot in slots.items()
-                    }
-            optimizer.load_state_dict(saved)
-        self.state = State(**header["state"])
-        if "images" not in header:  # its scores may be of other images, so the gain counts from here
-            self.state.scores = [(self.state.step, self.validation.score(self.model.copy(), self.config.device)[0])]
+        self.recipe.load_state_dict(checkpoint.recipe)
+        slots = self._optimizer_state()
+        for name, saved in checkpoint.optimizers.items():
+            slots[name].copy_(saved.view(slots[name].shape))
+        self.start, self.state = checkpoint.start, State(**checkpoint.state)
+        if checkpoint.images is None or checkpoint.validation != self.validation.revision:
+            # Its scores may be of other images, so the gain counts from here.
+            self.state.scores = [(self.state.step, self.validation.score(self._average(), self.config.device)[0])]
 
-    def _frame_counts(self) -> list[int]:
-        return [len(self.recipe.data.pairs), len(self.recipe.data.photos)]
-
-
-def part_of(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{prefix}."): value for name, value in tensors.items() if name.startswith(f"{prefix}.")}
-
-
-def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": value for name, value in tensors.items()}
+    def _optimizer_state(self) -> dict[str, Tensor]:
+        numbered = enumerate(self._descent.optimizers)
+        return {f"{n}.{name}": slot for n, optimizer in numbered for name, slot in optimizer.tensors().items()}

@@ -1,9 +1,8 @@
 """The papers' equations, with the errata that docs/papers.md lists."""
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,27 +10,43 @@ from torch import Tensor
 VGG_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)
 
 
-@lru_cache(maxsize=8)
-def _window(length: int) -> np.ndarray:
-    distance = np.arange(length) - np.arange(5, length - 5)[:, None]
-    weights = np.exp(-(distance**2) / (2 * 1.5**2)) * (np.abs(distance) <= 5)
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+def _window(length: int, device: torch.device) -> Tensor:
+    distance = torch.arange(length, device=device) - torch.arange(5, length - 5, device=device)[:, None]
+    weights = (-distance.clamp(-5, 5).square() / (2 * 1.5**2)).exp() * (distance.abs() <= 5)
+    return weights / weights.sum(1, keepdim=True)
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
     """Differentiable SSIM with the 11-pixel Gaussian window, one value an image."""
-    rows, columns = (torch.from_numpy(_window(n)).to(a) for n in a.shape[-2:])
-    local = rows @ (torch.cat([a, b, a * a + b * b, a * b], 1) @ columns.T)
-    mean_a, mean_b, squares, product = local.chunk(4, 1)
-    cross, power = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    similarity = (2 * cross + 1e-4) * (2 * (product - cross) + 9e-4) / ((power + 1e-4) * (squares - power + 9e-4))
-    return similarity.mean((1, 2, 3))
+    # Centred first, since a GPU's TF32 products would lose small variances beside large means.
+    centre = b.mean((2, 3), keepdim=True).detach()
+    a, b, (rows, columns) = a - centre, b - centre, (_window(n, a.device) for n in a.shape[-2:])
+    local = rows @ (torch.cat([a, b, a * a + b * b, (a - b).square()], 1) @ columns.T)
+    mean_a, mean_b, squares, squared_gaps = local.chunk(4, 1)
+    shift, variances = (mean_a - mean_b).square(), (squares - mean_a * mean_a - mean_b * mean_b).clamp(min=0)
+    luminance = 1 - shift / ((mean_a + centre).square() + (mean_b + centre).square() + 1e-4)
+    return (luminance * (1 - (squared_gaps - shift) / (variances + 9e-4))).mean((1, 2, 3))
 
 
 def reconstruction(output: Tensor, target: Tensor, ssim_weight: float = 0.8) -> Tensor:
     """RFR eq. 9: Charbonnier distance and SSIM."""
     charbonnier = ((output - target).square() + 1e-6).sqrt().mean()
     return (1 - ssim_weight) * charbonnier + ssim_weight * (1 - ssim(output, target).mean())
+
+
+def shadow_error(output: Tensor, target: Tensor) -> Tensor:
+    """The distance of square roots, which counts an error in the dark about as much as the eye does."""
+    return ((output.clamp(min=-0.005) + 0.01).sqrt() - (target + 0.01).sqrt()).abs().mean()
+
+
+def perceptual(output: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
+    """The distance of VGG features, relative to their size."""
+    terms = [_distance(a, b) / (b.mean(dtype=torch.float32) + 1e-6) for a, b in zip(output, target, strict=True)]
+    return torch.stack(terms).mean()
+
+
+def _distance(a: Tensor, b: Tensor) -> Tensor:
+    return (a - b).abs().mean(dtype=torch.float32)
 
 
 def unbiased_error(output: Tensor, target: Tensor) -> Tensor:
@@ -58,9 +73,9 @@ def distillation(student: Sequence[Tensor], teacher: Sequence[Tensor]) -> Tensor
     return torch.stack([F.mse_loss(s.float(), t.detach().float()) for s, t in zip(student, teacher, strict=True)]).sum()
 
 
-def progressive_mix(low: Tensor, normal: Tensor, fraction: float) -> Tensor:
+def progressive_mix(low: Tensor, normal: Tensor, fraction: Tensor | float) -> Tensor:
     """RFR eq. 8: the normal image at the start of the phase, the dark one at its end."""
-    return torch.lerp(low, normal, (1 + float(np.cos(fraction * np.pi))) / 2)
+    return torch.lerp(low, normal, (1 + torch.as_tensor(fraction * math.pi).cos()) / 2)
 
 
 def generator_loss(fake_scores: Tensor) -> Tensor:
@@ -76,7 +91,7 @@ def critic_loss(real_scores: Tensor, fake_scores: Tensor) -> Tensor:
 def pixel_contrast(enhanced: Sequence[Tensor], normal: Sequence[Tensor], low: Sequence[Tensor]) -> Tensor:
     """UDCL eq. 5, on five VGG layers: near the normal image and far from the dark one."""
     terms = [
-        weight * (mine - near).abs().float().mean() / ((mine - far).abs().float().mean() + 1e-6)
+        weight * _distance(mine, near) / (_distance(mine, far) + 1e-6)
         for weight, mine, near, far in zip(VGG_WEIGHTS, enhanced, normal, low, strict=True)
     ]
     return torch.stack(terms).sum()

@@ -4,7 +4,9 @@ import hashlib
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +18,34 @@ from ..arrays.containers import unwrap
 from ..arrays.pyramids import finest, is_pyramid
 from ..arrays.values import valid_values
 from ..errors import LowlightError
+from ..io.acquisition import Acquisition
 from ..io.files import open_images
 from ..io.folders import find_images
 from ..io.paths import user_path
 from ..progress import Job, Progress
 
 _CACHE_BYTES = 2**31
+_OPEN_FILES = 32
 
 _opened: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda image: min(image.nbytes, _CACHE_BYTES // 4))
 
 
+@lru_cache(maxsize=_OPEN_FILES)
+def _open_file(path: Path) -> tuple[Acquisition, AbstractContextManager[bool]]:
+    """Finding the series of a file takes the longer the more it has. They share its handle, and so a lock."""
+    return open_images(path), threading.Lock()
+
+
 @cached(_opened, lock=threading.Lock())
 def _open(path: Path, series: int) -> Any:
-    return open_images(path).read(series)
+    images, lock = _open_file(path)
+    with lock:
+        return images.read(series)
 
 
 def forget_files() -> None:
     _opened.clear()
+    _open_file.cache_clear()
 
 
 @dataclass
@@ -83,5 +96,5 @@ def sources(images: Any, role: str) -> list[Source]:
 
 
 def _series_of(path: Path) -> list[Source]:
-    count = len(open_images(path))
+    count = len(_open_file(path)[0])
     return [Source(f"{path}, series {series}" if count > 1 else str(path), path, series) for series in range(count)]
