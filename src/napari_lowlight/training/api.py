@@ -31,11 +31,15 @@ from .recipes.denoising import Denoising
 from .recipes.rfr import RFRRecipe
 from .recipes.supervised import Levelled, Supervised
 from .recipes.udcl import UDCLRecipe
+from .self_supervised.recipe import SelfSupervised
+from .self_supervised.recordings import NoisyImages
+from .self_supervised.risk import RiskValidation
 from .sources import Source, forget_files
 
 # Each name has a recipe for each kind of model that it can train. The first is for photos.
 RECIPES: dict[str, tuple[type[Recipe], ...]] = {
     "supervised": (Supervised, Denoising, Levelled),
+    "self-supervised": (SelfSupervised,),
     "rfr-cl": (RFRRecipe,),
     "rfr-sd": (RFRRecipe,),
     "udcl": (UDCLRecipe,),
@@ -45,7 +49,7 @@ _CLEARLY_WORSE = 0.5  # dB
 
 def train(
     low: Any,
-    normal: Any,
+    normal: Any = None,
     *,
     recipe: str = "supervised",
     init: str | os.PathLike[str] | Model | None = None,
@@ -65,11 +69,12 @@ def train(
     ----------
     low, normal : folder, array or list of them
         Dark images and well-lit ones. Folders are paired by name and lists by position; "udcl" needs no pairs.
-    recipe : "supervised", "rfr-cl", "rfr-sd" or "udcl"
+        "self-supervised" takes noisy images as `low`, and no `normal`.
+    recipe : "supervised", "self-supervised", "rfr-cl", "rfr-sd" or "udcl"
     init : str, path or Model, optional
         The model to start from, or "scratch". By default, the bundled one that fits the recipe and the images.
     steps, minutes : optional
-        The run ends at whichever comes first, and after five minutes if neither is given.
+        The run ends at whichever comes first, and after five minutes if neither is given (one for "self-supervised").
     output : path, optional
         The model file to write. A checkpoint is kept beside it until the run ends. If another model has
         the name, a number is added to it; see the result's `path`.
@@ -90,6 +95,7 @@ def train(
     -------
     Model
         `card.summary` states the gain over the starting model, and `card.training` has the numbers.
+        If "self-supervised" gains nothing, the model has the starting weights, and the summary says so.
 
     Examples
     --------
@@ -108,7 +114,7 @@ def train(
 
 def training_job(
     low: Any,
-    normal: Any,
+    normal: Any = None,
     *,
     recipe: str = "supervised",
     init: Any = None,
@@ -128,7 +134,10 @@ def training_job(
     if resume and not (output and checkpoints_of(output)):
         raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
     try:
-        images = Images(low, normal, photos, validation)
+        alone = normal is None and (config is None or config.recipe == "self-supervised")
+        if alone and not (photos is None and validation is None):
+            raise LowlightError("Without a second set of images, training takes neither photos nor validation.")
+        images = NoisyImages(low) if alone else Images(low, normal, photos, validation)
         if config and RECIPES[config.recipe][0].dataset.paired:
             images.pairs()  # so that a mismatch is named before anything is read
         if output is not None:
@@ -194,7 +203,9 @@ def _recipe_for(config: Config, model: Model) -> type[Recipe]:
 def _start(config: Config, init: Any, example: Source) -> Model:
     """The model that a new run begins with. Unless it is named, it is the one that `enhance` would choose."""
     linear, bundled = getattr(config, "linear", None), config.recipe
-    if config.recipe == "supervised":
+    if config.recipe == "self-supervised":
+        bundled = MEASUREMENT
+    elif config.recipe == "supervised":
         chosen = choose_model(example.image(), example.open()[1]).model
         bundled = chosen if linear is None else MEASUREMENT if linear else PHOTO
     architecture = RECIPES[config.recipe][0].network_config(config)
@@ -226,10 +237,16 @@ def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
     config, state, held_out, start = trainer.config, trainer.state, trainer.validation, trainer.model.card
     (first_step, before), after = state.scores[0], trainer.score
     baseline = f"step {first_step}" if first_step else start.name
+    if trainer.keeps_start:
+        summary = f"The same as {start.name}: {state.step} steps gave no clear gain ({held_out.protocol})."
+    else:
+        summary = f"{after - before:+.2f} dB over {baseline} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
+        summary += f"after {state.step} steps."
+        if isinstance(held_out, RiskValidation) and (worse := held_out.worse_on(trainer.model.copy())):
+            summary += f" It is worse on {'; '.join(worse)}."
     return Card(
         name=output.stem if output else f"{config.recipe}-trained",
-        summary=f"{after - before:+.2f} dB over {baseline} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
-        f"after {state.step} steps.",
+        summary=summary,
         data=f"{trainer.dataset.planes} planes of your own. {start.data}".strip(),
         terms=start.terms,
         training={
@@ -240,6 +257,7 @@ def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
             "psnr_before": before,
             "psnr_after": after,
             "gain": after - before,
+            "kept_start": trainer.keeps_start,
             "protocol": held_out.protocol,
             "held_out": [Path(name).name for name in held_out.names],
             "scores": state.scores,

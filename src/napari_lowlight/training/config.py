@@ -8,6 +8,7 @@ from ..arrays.levels import Levels
 from ..errors import LowlightError
 
 DEFAULT_MINUTES = 5.0
+SELF_SUPERVISED_MINUTES = 0.9  # with the measuring before and the scoring after, a minute
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -67,6 +68,12 @@ PHOTO_SETTINGS = (
 )  # fmt: skip
 
 
+class SelfSupervisedConfig(Config):
+    batch: int = Field(4, ge=1)
+    crop: int = Field(64, ge=32, multiple_of=16)
+    rate: float = Field(8e-4, gt=0)
+
+
 class RFRConfig(PairedConfig):
     batch: int = Field(4, ge=1)
     crop: int = Field(96, ge=32, multiple_of=16)
@@ -99,6 +106,7 @@ class UDCLConfig(Config):
 
 CONFIGS: dict[str, type[Config]] = {
     "supervised": SupervisedConfig,
+    "self-supervised": SelfSupervisedConfig,
     "rfr-cl": RFRConfig,
     "rfr-sd": RFRConfig,
     "udcl": UDCLConfig,
@@ -137,6 +145,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "muon_weight_decay": 0.05, "gradient_limit": 1, "fluorescence_share": 34 / 37, "dark_error_weight": 0.5,
         },
     },
+    "self-supervised": {},
     "rfr-cl": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {**_RFR_BUNDLED, "steps": 13_120}},
     "rfr-sd": {"paper": _RFR_PAPER, "base": _RFR_BASE, "bundled": {**_RFR_BUNDLED, "steps": 12_180}},
     "udcl": {
@@ -159,14 +168,15 @@ def make_config(recipe: str, preset: str | None = None, **options: Any) -> Confi
     if not isinstance(recipe, str) or recipe not in CONFIGS:
         raise LowlightError(f"Unknown recipe {recipe!r}: choose from {', '.join(CONFIGS)}.")
     if preset is not None and str(preset) not in PRESETS[recipe]:
-        raise LowlightError(f"Unknown preset {preset!r} for {recipe}: choose from {', '.join(PRESETS[recipe])}.")
+        known = f"choose from {', '.join(PRESETS[recipe])}" if PRESETS[recipe] else "it has none"
+        raise LowlightError(f"Unknown preset {preset!r} for {recipe}: {known}.")
     values = dict(PRESETS[recipe][preset]) if preset else {}
     options = {name: value for name, value in options.items() if value is not None}
     lengths = {"steps", "minutes", "epochs"}
     if lengths & options.keys():
         values = {name: value for name, value in values.items() if name not in lengths}
     elif not lengths & values.keys():
-        values["minutes"] = DEFAULT_MINUTES
+        values["minutes"] = SELF_SUPERVISED_MINUTES if recipe == "self-supervised" else DEFAULT_MINUTES
     try:
         return CONFIGS[recipe](**{**values, **options, "recipe": recipe})
     except ValidationError as error:
