@@ -40,7 +40,9 @@ def denoised(noisy, minutes):
         num_workers=0, seed=1, trainer_params={"accelerator": "cpu"},
     )  # fmt: skip
     with tempfile.TemporaryDirectory() as folder:
-        careamist = CAREamist(config, work_dir=folder, callbacks=[ProcessorTime(60 * minutes)], enable_progress_bar=False)
+        careamist = CAREamist(
+            config, work_dir=folder, callbacks=[ProcessorTime(60 * minutes)], enable_progress_bar=False
+        )
         careamist.train(train_data=noisy)
         print(f"Noise2Void made {careamist.trainer.global_step} steps.")
         careamist.trainer.save_checkpoint(f"{folder}/final.ckpt")  # its own last one may be from an earlier epoch

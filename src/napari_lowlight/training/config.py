@@ -71,7 +71,7 @@ PHOTO_SETTINGS = (
 class SelfSupervisedConfig(Config):
     batch: int = Field(4, ge=1)
     crop: int = Field(64, ge=32, multiple_of=16)
-    rate: float = Field(8e-4, gt=0)
+    rate: float = Field(4e-4, gt=0)
 
 
 class RFRConfig(PairedConfig):

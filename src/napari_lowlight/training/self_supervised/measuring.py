@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .noise import Noise
-from .spectra import FREQUENCY, SIDE, Block, Windows, levelled_off, peaks, ridges, widened, windows
+from .spectra import FREQUENCY, SIDE, Block, Windows, levelled_off, peaks, ridges, undirected, widened, windows
 
 _PLANE, _SLOPE, _BEND = (1,), (1, 0, -1), (1, -2, 1)  # weights of adjacent planes
 _FEWEST_WINDOWS = 9
@@ -26,7 +26,9 @@ _LIKE_NOISE = 1.3  # the most power in slopes over that in bends, where both sho
 _MOSTLY_NOISE = 2  # and where a moving specimen adds about a tenth to the bends
 _LASTING = 2  # the least power in planes over that in bends, where the specimen stays
 _EVEN = 10  # the most that the 80th percentile of the power exceeds the 20th in noise; 7.2 if it is Gaussian
-_BACKGROUND = 0.1  # share of the windows that are both empty and in the darkest tenth of the range
+_SOME_GRAIN, _PLAIN_GRAIN = 2, 5  # coarse power over that of the ridges
+_BACKGROUND = 0.15  # the least share of windows in the darkest tenth of the range, for that to be a background
+_EMPTY_BACKGROUND = 0.55  # and the least share of those that are empty
 
 
 class Measured(NamedTuple):
@@ -54,23 +56,29 @@ def measure(blocks: Sequence[Block]) -> Measured | None:
         if finest < _LIKE_NOISE:
             # Grain that is new in every plane, on a specimen that is not, is noise.
             lasting = planes.power[:, _BAND == _COARSE].sum() > _LASTING * bends.power[:, _BAND == _COARSE].sum()
-            return _measured(bends, fit, grain=lasting and coarse < _MOSTLY_NOISE)
+            layout_lasts = planes.level.var() + planes.power.mean() > _LASTING * bends.power.mean()
+            lasting = lasting or (layout_lasts and not _counts_by_pixel(bends, fit))
+            return _measured(bends, fit, steady=lasting and coarse < _MOSTLY_NOISE)
         correlation = _correlation(finest)
     (planes,) = windows(blocks, _PLANE)
     if len(planes.level) < _FEWEST_WINDOWS:
         return None
-    return _measured(planes, _fitted(planes, grain=True), grain=False, correlation=correlation)
+    return _measured(planes, _fitted(planes, grain=True), steady=False, correlation=correlation)
 
 
-def _measured(seen: Windows, generous: _Fit, grain: bool, correlation: float = 0.0) -> Measured:
+def _measured(seen: Windows, generous: _Fit, steady: bool, correlation: float = 0.0) -> Measured:
     at_most = Noise(levelled_off(generous.floor), levelled_off(generous.shot), generous.dark, correlation)
-    if grain or (_has_background(seen, generous) and not _counts_by_pixel(seen, generous)):
+    coarseness = undirected(generous.floor)[_BAND == _COARSE].sum() / ridges(generous.floor)[_BAND == _COARSE].sum()
+    in_background = coarseness > _PLAIN_GRAIN and _has_background(seen, generous)
+    if (steady and coarseness > _SOME_GRAIN) or (in_background and not _counts_by_pixel(seen, generous)):
         return Measured(at_most, at_most)
     fit = _fitted(seen, grain=False)
     # A specimen may have a direction too, but it is not equally strong everywhere.
     low, high = np.quantile(fit.relative(seen), [0.2, 0.8], 0)
-    ripples = widened(peaks(fit.floor) & (high < _EVEN * low)) & (high < _EVEN * low)
-    floor = np.maximum(ridges(fit.floor), fit.floor * ripples)
+    even, lines = high < _EVEN * low, ridges(fit.floor)
+    floor = lines + (fit.floor - np.maximum(lines, undirected(fit.floor))).clip(0) * (
+        widened(peaks(fit.floor) & even) & even
+    )
     return Measured(Noise(floor, fit.shot, fit.dark, correlation), at_most)
 
 
@@ -106,7 +114,7 @@ def _empty(relative: np.ndarray) -> np.ndarray:
 
 def _grain_of_shot(slope: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """The floor's grain, at the scale that the slope has in the band where the specimen adds least to it."""
-    grain = (floor - ridges(floor)).clip(0)
+    grain = (undirected(floor) - ridges(floor)).clip(0)
     ratios = [slope[band == _BAND].sum() / (grain[band == _BAND].sum() + 1e-30) for band in range(_COARSE, _FINEST)]
     return grain * max(min(ratios), 0)
 
@@ -125,7 +133,7 @@ def _correlation(ratio: float) -> float:
 
 def _has_background(seen: Windows, fit: _Fit) -> bool:
     dark = seen.level < fit.dark + 0.1 * (np.percentile(seen.level, 98) - fit.dark)
-    return bool((dark & fit.empty[:, _COARSE]).mean() > _BACKGROUND)
+    return bool(dark.mean() > _BACKGROUND and fit.empty[dark, _COARSE].mean() > _EMPTY_BACKGROUND)
 
 
 def _counts_by_pixel(seen: Windows, fit: _Fit) -> bool:

@@ -45,6 +45,11 @@ class Noise:
     dark: float
     correlation: float = 0.0  # between adjacent planes
 
+    def whitened(self) -> "Noise":
+        """Without what makes it unusual."""
+        floor, shot = (np.full_like(spectrum, np.median(spectrum)) for spectrum in (self.floor, self.shot))
+        return Noise(floor, shot, self.dark)
+
     def filters(self, planes: int) -> NoiseFilters:
         """For one sample, on the host."""
         photon = max(self.shot.mean(), 1e-12)

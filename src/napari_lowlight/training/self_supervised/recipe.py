@@ -28,6 +28,7 @@ from .recordings import NoisyImages, Recording
 from .risk import RiskValidation
 
 _OTHER_KIND_SHARE = 0.1  # of crops that are stacks though the images are single planes, or the reverse
+_WHITE_SHARE = 0.12  # of crops with white noise, so that the model keeps faint objects where a disturbance is absent
 _DEEP = 16  # planes of a simulated stack, whose ends lack neighbours
 _FAINTEST_RANGE = 4  # deviations of the noise: images that show less may still have something in them
 _MISMEASURED = 0.1  # the deviation of the noise's logarithmic scale
@@ -43,11 +44,12 @@ class MeasuredNoise(Dataset[Stacks]):
         self._count, self._side = config.batch, config.crop
         self._depths = [len(recording.blocks[0].planes) for recording in recordings]
         noises = [recording.measured.noise for recording in recordings]
+        noises += [noise.whitened() for noise in noises]
         filters = zip(*(noise.filters(PLANES) for noise in noises), strict=True)
         self.pools = {name: torch.cat(parts) for name, parts in zip(NoiseFilters._fields, filters, strict=True)}
         ranges = [
             max(white - noise.dark, _FAINTEST_RANGE * noise.floor.mean() ** 0.5)
-            for noise, white in zip(noises, whites, strict=True)
+            for noise, white in zip(noises, 2 * whites, strict=True)
         ]
         self.pools["range"] = torch.tensor(ranges, dtype=torch.float32).view(-1, 1, 1, 1)
 
@@ -67,10 +69,11 @@ class MeasuredNoise(Dataset[Stacks]):
         depths = np.where(depths > REACH + 1, _DEEP, depths)[:, None]
         neighbours = rng.integers(depths) + OFFSETS
         present = (neighbours >= 0) & (neighbours < depths)
-        return {"recordings": torch.from_numpy(recordings), "present": torch.from_numpy(present)[..., None, None]}
+        noises = recordings + len(self._depths) * (rng.random(self._count) < _WHITE_SHARE)
+        return {"noises": torch.from_numpy(noises), "present": torch.from_numpy(present)[..., None, None]}
 
     def batch(self, parts: Parts, draws: Draws) -> Stacks:
-        draws, own = draws.of(self._count), {name: pool[parts["recordings"]] for name, pool in self.pools.items()}
+        draws, own = draws.of(self._count), {name: pool[parts["noises"]] for name, pool in self.pools.items()}
         light = _specimens(self._side, draws) * own.pop("range")
         floor, shot = (
             part * (draws.normal(1, 1, 1) * _MISMEASURED).exp() for part in NoiseFilters(**own).draw(light, draws)
@@ -88,8 +91,9 @@ def _specimens(side: int, draws: Draws) -> Tensor:
     """Light above the dark level, with the images' range at 1. Some are empty, and some have far brighter spots."""
     light = blurred(drawn(side, draws), draws.uniform(0.4, 1.1) + draws.sometimes(0.35, 0, 1.4))
     light = light / (F.avg_pool2d(light[:, MIDDLE], 4).amax((2, 3), keepdim=True) + 0.02)
-    light = light * draws.log_uniform(0.25, 1.3) * draws.chance(0.85)
-    points = spots(side, draws) * draws.log_uniform(0.2, 2) * (1 + draws.sometimes(0.1, 0, 30)) * draws.chance(0.4)
+    light = light * draws.log_uniform(0.25, 1.3) * draws.chance(0.75)
+    points = spots(2 * side, draws)[..., :side, :side]  # sparser, since lone faint spots are the first to be lost
+    points = points * draws.log_uniform(0.3, 2) * (1 + draws.sometimes(0.07, 0, 30)) * draws.chance(0.7)
     return light + points + draws.sometimes(0.6, 0, 0.7).square()
 
 

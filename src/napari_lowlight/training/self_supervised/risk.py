@@ -24,8 +24,9 @@ from .spectra import SIDE
 _PIXELS = 2**18  # of all recordings together
 _FEWEST_PLANES = 4  # of a stack
 _NUDGE = 0.2  # of the noise: small enough for a derivative, and far above the rounding of bfloat16
-_MISJUDGED = (0.7, 1.4)  # a gain must hold even if the noise has this much of the measured power
+_MISJUDGED = (0.9, 1.1)  # a gain must hold even if the noise has this much of the measured power
 _STANDARD_ERRORS = 2
+_CLEAR_LOSS = 0.1  # dB
 
 
 class Scene:
@@ -50,9 +51,10 @@ class Scene:
         probe = self._probe(False)
         kept = self._kept(probe.noise, model, after)
         removed = 2 * (probe.kept_before - kept)
-        # For a good denoiser the error equals `kept`. That bounds a gain which leaves too little error to subtract.
-        error = max(self._error - self._mean(closer + removed), min(self._mean(kept), self._error), 1e-12)
-        gain = float(10 * np.log10(self._error / error))
+        # The error of a denoiser that fits the noise equals `kept`, so the better of the two sets the scale.
+        saved = self._mean(closer + removed)
+        error = max(self._mean(kept), 1e-12) if saved > 0 else self._error
+        gain = float(np.sign(saved) * 10 * np.log10(1 + abs(saved) / error))
         sure = gain > 0 and all(_surely_positive(closer + share * removed) for share in _MISJUDGED)
         if sure and self.measured.at_most is not self.measured.noise:
             probe = self._probe(True)
@@ -93,7 +95,7 @@ class RiskValidation(Validation):
 
     measure = "estimated PSNR"
     protocol = "estimated without references"
-    least_gain = 0.1
+    least_gain = 0.3  # about what a model that is made for noise 1.5 times too strong seems to gain
 
     def __init__(self, recordings: list[Recording], start: Model, device: str) -> None:
         self.names = [recording.name for recording in recordings]
@@ -111,6 +113,6 @@ class RiskValidation(Validation):
         return float(np.mean([scene.psnr for scene in self.scenes]) + np.mean(gains)), np.dstack([preview] * 3)
 
     def worse_on(self, model: Model) -> list[str]:
-        """The recordings on which a model that was scored loses more than a run must gain."""
+        """The recordings on which a model that was scored is clearly worse than the start."""
         gains = zip(self.names, self._gains[model.digest], strict=True)
-        return [name for name, gain in gains if gain < -self.least_gain]
+        return [name for name, gain in gains if gain < -_CLEAR_LOSS]

@@ -71,7 +71,12 @@ def ridges(spectrum: np.ndarray) -> np.ndarray:
 
 def peaks(spectrum: np.ndarray) -> np.ndarray:
     """Where it stands far above the other directions: ripples, and streaks at any angle."""
-    return spectrum > _PEAK * _medians(spectrum, _RING, _RING >= 0)
+    return spectrum > _PEAK * undirected(spectrum)
+
+
+def undirected(spectrum: np.ndarray) -> np.ndarray:
+    """What it has in every direction."""
+    return _medians(spectrum, _RING, _RING >= 0)
 
 
 def widened(chosen: np.ndarray) -> np.ndarray:
@@ -81,7 +86,7 @@ def widened(chosen: np.ndarray) -> np.ndarray:
 
 def levelled_off(spectrum: np.ndarray) -> np.ndarray:
     """At the lowest frequencies, where a window shows mostly the specimen, no more than just beyond them."""
-    return np.where(_RING < 2, spectrum[_RING == 2].mean(), spectrum)
+    return np.where(_RING < 2, ridges(spectrum).clip(spectrum[_RING == 2].mean()), spectrum)
 
 
 def sharpened(spectrum: np.ndarray) -> np.ndarray:
