@@ -5,6 +5,7 @@ from pathlib import Path
 from common import lol_split, mean_scores, parser, read_pairs, report, unpaired
 
 from napari_lowlight import enhance, train
+from napari_lowlight.training.config import UDCL_PAPER_WEIGHTS
 
 
 def weights(*values):
@@ -59,7 +60,7 @@ if __name__ == "__main__":
     if "rfr" in chosen.papers:
         runs += [(name, training, {"rate": 2e-3, "decomposition_share": 0.3} | row) for name, row in RFR.items()]
     if "udcl" in chosen.papers:
-        paper_losses_only = {"recipe": "udcl", "vgg": chosen.vgg, "darkened_identity_weight": 0}
+        paper_losses_only = {"recipe": "udcl", "vgg": chosen.vgg, **UDCL_PAPER_WEIGHTS}
         runs += [(name, unpaired(training, scenes), paper_losses_only | row) for name, row in UDCL.items()]
     report("run", "plain", "mean matched, grey SSIM")
     for name, images, settings in runs:
