@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from test_training_udcl import spotted_share
 
 from napari_lowlight import LowlightError, enhance, evaluate, imwrite, load_model, train
 from napari_lowlight.io.pairing import pair_folders
@@ -26,13 +27,13 @@ def pairs():
 @pytest.fixture(scope="module")
 def vgg_file(tmp_path_factory):
     """VGG-19 with random weights, as a file that a user might name."""
-    timm = pytest.importorskip("timm")
-    torch.manual_seed(0)
-    shapes = timm.create_model("vgg19", device="meta").features.state_dict()
-    weights = {
-        f"features.{name}": torch.randn(t.shape) * (2 / t[0].numel()) ** 0.5 * (t.ndim > 1)
-        for name, t in shapes.items()
-    }
+    generator, weights, layer, inputs = torch.Generator().manual_seed(0), {}, 0, 3
+    for width, depth in [(64, 2), (128, 2), (256, 4), (512, 4), (512, 4)]:
+        for _ in range(depth):
+            kernels = torch.randn(width, inputs, 3, 3, generator=generator) * (2 / (9 * inputs)) ** 0.5
+            weights |= {f"features.{layer}.weight": kernels, f"features.{layer}.bias": torch.zeros(width)}
+            layer, inputs = layer + 2, width
+        layer += 1
     path = tmp_path_factory.mktemp("vgg") / "vgg19.safetensors"
     safetensors.torch.save_file(weights, path)
     return str(path)
@@ -67,7 +68,7 @@ def test_paired_recipes_learn_from_scratch(recipe, options, pairs):
 def test_udcl_learns_without_pairs(pairs, vgg_file):
     events = []
     options = {"init": "scratch", "steps": 40, "rate": 2e-3, "vgg_file": vgg_file, "validation": pairs}
-    train(pairs[0][:3], pairs[1][3:], recipe="udcl", progress=events.append, **QUICK, **options)
+    model = train(pairs[0][:3], pairs[1][3:], recipe="udcl", progress=events.append, **QUICK, **options)
     steps = [event.losses for event in events if getattr(event, "losses", None)]
     assert set(steps[0]) == {
         "adversarial",
@@ -79,6 +80,8 @@ def test_udcl_learns_without_pairs(pairs, vgg_file):
     }
     for name in ("critic", "patch contrast"):
         assert np.mean([s[name] for s in steps[-10:]]) < np.mean([s[name] for s in steps[:10]])
+    wall = shipped("chelsea.png")[180:260, 370:450]
+    assert spotted_share(enhance(darken(wall, stops=3), model, exposure=wall.mean() / 255), wall) == 0
 
 
 @pytest.mark.parametrize("ablation", [{"skips": False}, {"residual_blocks": False}])
