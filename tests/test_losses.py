@@ -49,6 +49,15 @@ def test_rfr_eq_8(fraction, expected):
     assert losses.progressive_mix(tensor(2.0), tensor(10.0), fraction).item() == pytest.approx(expected)
 
 
+def test_an_error_counts_more_in_the_shadows():
+    assert losses.shadow_error(flat(0.03), flat(0.0)).item() == pytest.approx(0.2 - 0.1)
+    assert losses.shadow_error(flat(0.63), flat(0.6)).item() == pytest.approx(0.8 - sqrt(0.61), abs=1e-6)
+
+
+def test_the_perceptual_loss_is_relative_to_each_layer():
+    assert losses.perceptual([flat(3.0), flat(10.0)], [flat(2.0), flat(40.0)]).item() == pytest.approx(0.625)
+
+
 def test_udcl_eq_3_and_4():
     fake, real = tensor([0.5, 0]), tensor([1.0, 0.5])
     assert losses.generator_loss(fake).item() == (0.25 + 1) / 2
