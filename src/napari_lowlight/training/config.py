@@ -72,6 +72,7 @@ class SelfSupervisedConfig(Config):
     batch: int = Field(4, ge=1)
     crop: int = Field(64, ge=32, multiple_of=16)
     rate: float = Field(4e-4, gt=0)
+    flux_weight: float = Field(50, ge=0)
 
 
 class RFRConfig(PairedConfig):

@@ -1,6 +1,6 @@
 """Simulated specimens under the measured noise."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -8,17 +8,21 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
+from ...engine.device import mixed_precision
 from ...errors import LowlightError
 from ...models.store import Model
-from ...nets.stack_denoiser import REACH
+from ...nets.base import mean_of
+from ...nets.stack_denoiser import REACH, StackDenoiser
 from ...progress import Job
 from ...restorers.denoise.cells import by_cell, cell_means, spread, typical_step
 from ...restorers.denoise.neighbours import OFFSETS, _trust
-from ..config import Config
+from ...restorers.denoise.restorer import Denoiser
+from ..config import Config, SelfSupervisedConfig
 from ..datasets.base import Dataset, Parts
 from ..datasets.stacks import Stacks
 from ..images import Images
-from ..recipes.denoising import Denoising
+from ..recipes.base import Moment, Recipe
+from ..recipes.denoising import _log_ratio
 from ..simulation.draws import Draws, blurred
 from ..simulation.microscope import MIDDLE
 from ..simulation.specimens import PLANES, drawn, spots
@@ -29,12 +33,19 @@ from .risk import RiskValidation
 
 _OTHER_KIND_SHARE = 0.1  # of crops that are stacks though the images are single planes, or the reverse
 _WHITE_SHARE = 0.12  # of crops with white noise, so that the model keeps faint objects where a disturbance is absent
+_APERTURE = 3.0  # pixels: the Gaussian over which the light of a spot is summed
 _DEEP = 16  # planes of a simulated stack, whose ends lack neighbours
 _FAINTEST_RANGE = 4  # deviations of the noise: images that show less may still have something in them
 _MISMEASURED = 0.1  # the deviation of the noise's logarithmic scale
 
 
-class MeasuredNoise(Dataset[Stacks]):
+class Crops(NamedTuple):
+    features: Tensor  # as in `Stacks`
+    noise: Tensor
+    apertures: Tensor  # (N, 1, Y, X): 1 around spots, and 0 away from them
+
+
+class MeasuredNoise(Dataset[Crops]):
     """The images' own structures are left out. As stand-ins for clean ones they taught no more than drawn ones."""
 
     paired = False
@@ -72,29 +83,45 @@ class MeasuredNoise(Dataset[Stacks]):
         noises = recordings + len(self._depths) * (rng.random(self._count) < _WHITE_SHARE)
         return {"noises": torch.from_numpy(noises), "present": torch.from_numpy(present)[..., None, None]}
 
-    def batch(self, parts: Parts, draws: Draws) -> Stacks:
+    def batch(self, parts: Parts, draws: Draws) -> Crops:
         draws, own = draws.of(self._count), {name: pool[parts["noises"]] for name, pool in self.pools.items()}
-        light = _specimens(self._side, draws) * own.pop("range")
+        light, apertures = _specimens(self._side, draws)
+        light = light * own.pop("range")
         floor, shot = (
             part * (draws.normal(1, 1, 1) * _MISMEASURED).exp() for part in NoiseFilters(**own).draw(light, draws)
         )
         planes = light + floor + shot
         features, noise = Stacks.of(planes, light[:, MIDDLE])
-        return Stacks(torch.cat([features[:, :1], _trusted(features[:, 1:], planes) * parts["present"]], 1), noise)
+        features[:, 1:] = _trusted(features[:, 1:], planes) * parts["present"]
+        return Crops(features, noise, apertures)
 
 
-class SelfSupervised(Denoising):
+class SelfSupervised(Recipe[Crops]):
     dataset = MeasuredNoise
+    trains = StackDenoiser
+    restorer = Denoiser
+    network: StackDenoiser
+    config: SelfSupervisedConfig
+
+    def losses(self, batch: Crops, moment: Moment) -> dict[str, Tensor]:
+        """Squared error alone would dim the faint spots that strong noise hides, so their sums count extra."""
+        with mixed_precision(self.device):
+            error = batch.noise + self.network.correction(batch.features)
+        sums = blurred(error, error.new_full((1, 1, 1, 1), _APERTURE))
+        squares = error.square() + self.config.flux_weight * batch.apertures * sums.square()
+        return {"error": _log_ratio(squares, mean_of(batch.noise.square()) + 1e-12)}
 
 
-def _specimens(side: int, draws: Draws) -> Tensor:
+def _specimens(side: int, draws: Draws) -> tuple[Tensor, Tensor]:
     """Light above the dark level, with the images' range at 1. Some are empty, and some have far brighter spots."""
     light = blurred(drawn(side, draws), draws.uniform(0.4, 1.1) + draws.sometimes(0.35, 0, 1.4))
     light = light / (F.avg_pool2d(light[:, MIDDLE], 4).amax((2, 3), keepdim=True) + 0.02)
     light = light * draws.log_uniform(0.25, 1.3) * draws.chance(0.75)
     points = spots(2 * side, draws)[..., :side, :side]  # sparser, since lone faint spots are the first to be lost
-    points = points * draws.log_uniform(0.3, 2) * (1 + draws.sometimes(0.07, 0, 30)) * draws.chance(0.7)
-    return light + points + draws.sometimes(0.6, 0, 0.7).square()
+    points = points * draws.chance(0.7)
+    apertures = (8 * points[:, MIDDLE]).clamp(max=1)
+    points = points * draws.log_uniform(0.3, 2) * (1 + draws.sometimes(0.07, 0, 30))
+    return light + points + draws.sometimes(0.6, 0, 0.7).square(), apertures
 
 
 def _trusted(differences: Tensor, planes: Tensor) -> Tensor:
