@@ -16,7 +16,8 @@ from skimage.color import rgb2hed
 
 from napari_lowlight import Channel, Picture, imwrite
 from napari_lowlight.plugin.demo import set_up_demo
-from napari_lowlight.samples import darken, shipped
+from napari_lowlight.plugin.geometry import look_at
+from napari_lowlight.samples import dim_cells, shipped
 
 DOCK_WIDTH = 350
 
@@ -56,16 +57,13 @@ def show_decompose(viewer):
 
 
 def show_train(viewer):
-    for name in ("astronaut", "chelsea", "coffee", "ihc"):
-        photo = shipped(f"{name}.png")[:300, :300]
-        imwrite(f"dark/{name}_low.png", (darken(photo) * [1, 0.8, 1.2]).astype("u1"))
-        imwrite(f"lit/{name}_gt.png", photo)
+    """A time-lapse from a detector that smears its noise along each line."""
+    clean = dim_cells()[1][:, :256, :256]
+    streaks = ndimage.uniform_filter1d(np.random.default_rng(0).normal(0, 8, clean.shape), 5)
+    viewer.add_image(clean + streaks, name="streaky tissue", axis_labels="tyx")
     panel = open_panel(viewer, "Train")
-    panel.low_folder.line_edit.value, panel.normal_folder.line_edit.value = "dark", "lit"
-    panel.minutes.value = 0.4
-    wait(lambda: panel.start_button.enabled)
-    panel.start_button.native.click()
-    wait(lambda: panel.progress_bar.value > 600)
+    panel.adapt_button.native.click()
+    wait(lambda: panel.progress_bar.value > 800 or not panel.worker.busy)
     return panel
 
 
@@ -121,7 +119,7 @@ def main():
             dock = panel.native.parent()
             dock.parent().resizeDocks([dock], [DOCK_WIDTH], Qt.Orientation.Horizontal)
             wait()
-            viewer.fit_to_view()
+            look_at(viewer, viewer.layers[-1 if show is show_train else 0])
             wait(lambda panel=panel: not getattr(panel, "side_worker", panel.worker).busy or panel.worker.busy)
             picture = Image.fromarray(viewer.window.screenshot(flash=False)[..., :3])
             picture.save(folder / f"{show.__name__.removeprefix('show_')}.jpg", quality=90, subsampling=0)

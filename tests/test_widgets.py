@@ -8,12 +8,12 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-from conftest import settle
+from conftest import cells, settle
 from npe2 import PluginManager, PluginManifest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
 
-from napari_lowlight import LowlightError, Picture, enhance, evaluate, imread, imwrite, list_models
+from napari_lowlight import LowlightError, Picture, enhance, evaluate, imread, imwrite, list_models, load_model
 from napari_lowlight.samples import darken, dim_cells, shipped
 
 TILTED = {
@@ -202,6 +202,27 @@ def test_train_stop_resume_and_use(viewer, open_panel, press, qtbot, tmp_path, d
     assert 0 < steps[0] < steps[1]
     assert "my-model" in enhancer.model.choices
     assert viewer.layers[-1].name.startswith("training")
+
+
+def test_one_button_adapts_to_the_selected_layers(viewer, open_panel, press):
+    layers = viewer.add_image(cells((2, 6, 96, 96)), channel_axis=0, name=["a", "b"], scale=(2, 0.1, 0.1), units="um")
+    viewer.layers.select_all()
+    panel = open_panel("Train")
+    panel.recipe.value, panel.minutes.value = "self-supervised", 0.02
+    press(panel, panel.adapt_button)
+    assert load_model("my-model").card.training["config"]["recipe"] == "self-supervised", panel.message.value
+    assert (panel.low_layer.label, "a, b" in panel.pairing.value) == ("noisy", True)
+    assert viewer.layers["training"].extent.world[0, -1] > layers[0].extent.world[1, -1]
+
+
+def test_train_uses_the_words_of_its_images(viewer, open_panel, qtbot, dark, lit):
+    panel = open_panel("Train")
+    panel.source.value = "layers"
+    for pair, words in (((dark, lit), ("dark", "well lit")), ((cells((64, 64)),) * 2, ("noisy", "clean"))):
+        panel.low_layer.value, panel.normal_layer.value = map(viewer.add_image, pair)
+        qtbot.waitUntil(lambda words=words: (panel.low_layer.label, panel.normal_layer.label) == words)
+    viewer.layers[-1].data = cells((32, 32))
+    assert ("differ in shape" in panel.pairing.value, panel.start_button.enabled) == (True, False)
 
 
 def test_closing_the_panel_stops_training_at_a_checkpoint(viewer, qtbot, dark, lit, own_models):

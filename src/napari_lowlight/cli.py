@@ -113,12 +113,14 @@ def decompose(
 
 @app.command()
 def train(
-    low: Annotated[Path, Argument(help="The dark images.")],
-    normal: Annotated[Path, Argument(help="The well-lit images.")],
+    low: Annotated[Path, Argument(help="The dark or noisy images.")],
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
-    recipe: Annotated[str, Option(help="supervised, rfr-cl, rfr-sd or udcl (unpaired).")] = "supervised",
+    normal: Annotated[Path | None, Argument(help="Their references. Without any, fluorescence is adapted.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="supervised (the default with references), self-supervised, rfr-cl, rfr-sd or udcl.")
+    ] = None,
     init: Annotated[str | None, Option(help="The model to start from, or scratch.")] = None,
-    minutes: Annotated[float | None, Option(help="How long to train; 5 by default.")] = None,
+    minutes: Annotated[float | None, Option(help="How long to train; 5 by default, and 1 without references.")] = None,
     steps: Annotated[int | None, Option(help="A number of steps, for runs that repeat exactly.")] = None,
     preset: Annotated[str | None, Option(help="Named settings, such as paper.")] = None,
     seed: Annotated[int | None, Option(help="The seed of every random choice.")] = None,
@@ -141,6 +143,7 @@ def train(
     }
     for name, _, value in (item.partition("=") for item in setting or ()):
         options[name] = value.split(",") if name in ("betas", "in_range") else value
+    recipe = recipe or ("supervised" if normal else "self-supervised")
     try:
         model = run(
             low, normal, recipe=recipe, output=output, preset=preset, validation=validation,

@@ -40,9 +40,7 @@ class Curves:
     def __init__(self) -> None:
         self.native = _canvas(220)
         self.loss = _plot(self.native, 0, "loss").plot(pen=_BLUE)
-        self.psnr = _plot(self.native, 1, "held-out dB").plot(
-            pen=_ORANGE, symbol="o", symbolSize=4, symbolBrush=_ORANGE
-        )
+        self.psnr = _plot(self.native, 1, "PSNR, dB").plot(pen=_ORANGE, symbol="o", symbolSize=4, symbolBrush=_ORANGE)
         self._points: dict[pyqtgraph.PlotDataItem, list[tuple[int, float]]] = {self.loss: [], self.psnr: []}
 
     def add(self, curve: pyqtgraph.PlotDataItem, step: int, value: float) -> None:
