@@ -26,7 +26,7 @@ def _plot(canvas: pyqtgraph.GraphicsLayoutWidget, row: int, label: str) -> pyqtg
     plot.setLabel("left", label, color=GREY)
     plot.setMouseEnabled(False, False)
     plot.hideButtons()
-    plot.getAxis("left").setWidth(52)
+    plot.getAxis("left").setWidth(68)
     for side in ("left", "bottom"):
         plot.getAxis(side).enableAutoSIPrefix(False)
         plot.getAxis(side).setPen(GREY)
