@@ -103,6 +103,8 @@ class EnhanceWidget(SettingsPanel):
                 added.append(
                     source.add_result(self.viewer, outcome.data, "enhanced", outcome.record, outcome.history, **style)
                 )
+                if replaced and outcome.limits is None:
+                    added[-1].contrast_limits_range = source.layer.contrast_limits_range
                 for layer in replaced:
                     layer.visible = False
             select(self.viewer, added)

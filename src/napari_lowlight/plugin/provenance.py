@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..arrays.history import extended
 
 FILE_KEY = "lowlight_file"  # a `Provenance`
@@ -29,8 +31,11 @@ class Provenance:
         is_unchanged = re.fullmatch(rf"{re.escape(self.layer_name)}( \[\d+\])?", layer_name)  # napari numbers twins
         return self.channel_name if self.layer_name and is_unchanged else layer_name
 
-    def of_result(self, source_name: str, result_name: str, record: str = "") -> "Provenance":
-        """A result stays the same channel. `record` says how it was made."""
-        history = {"history": extended(self.fields.get("history", ""), record)} if record else {}
-        name = self.name_for(source_name)
-        return replace(self, fields=self.fields | history, layer_name=result_name, channel_name=name)
+    def enhanced(self, source_name: str, result_name: str, record: str, depth: np.dtype) -> "Provenance":
+        """It stays the same channel. `record` says how it was made, and `depth` what its floats were measured in."""
+        fields = {"depth": depth} | self.fields | {"history": extended(self.fields.get("history", ""), record)}
+        return replace(self, fields=fields, layer_name=result_name, channel_name=self.name_for(source_name))
+
+    def derived(self) -> "Provenance":
+        """For a map or a Retinex layer, which is no longer that channel and goes by its layer's name."""
+        return replace(self, fields=self.fields | {"depth": None}, layer_name="")

@@ -8,10 +8,11 @@ from qtpy.QtWidgets import QFileDialog
 
 from ..errors import LowlightError
 from ..io.acquisition import Writing
-from ..io.files import write_picture
+from ..io.files import output_suffix, write_picture
 from ..io.paths import user_path
 from ..progress import Job, Progress
 from .panel import Panel
+from .provenance import FILE_KEY
 from .source import Source
 from .writer import picture_of
 
@@ -34,11 +35,13 @@ def ask_for_file(panel: Panel, title: str, suggestion: Path, filters: str) -> Pa
 def ask_and_save(panel: Panel, layers: Sequence[Image]) -> None:
     if not layers:
         raise LowlightError("Select the layers to save.")
-    first = Source.of(layers[0])
-    origin = first.provenance.path or Path("image")
-    is_photo = len(layers) == 1 and first.axes == "YXS" and first.picture.dtype.char in "BH"
-    name = f"{origin.stem.removesuffix('.ome')} enhanced{'.png' if is_photo else '.ome.tif'}"
-    states = [layer.as_layer_data_tuple() for layer in layers]
+    sources, states = [Source.of(layer) for layer in layers], [layer.as_layer_data_tuple() for layer in layers]
+    for source, (_, attributes, _) in zip(sources, states, strict=True):  # also of what another reader has opened
+        attributes["metadata"] = attributes["metadata"] | {FILE_KEY: source.provenance}
+    first = sources[0]
+    origin = first.provenance.path or Path("image.png" if first.axes == "YXS" else "image.tif")
+    is_picture = len(layers) == 1 and first.style["rgb"] and first.picture.dtype.kind != "f"
+    name = f"{origin.stem.removesuffix('.ome')} enhanced{output_suffix(origin) if is_picture else '.ome.tif'}"
     if (target := ask_for_file(panel, "Save as one file", origin.with_name(name), _FILTERS)) is None:
         return
     picture = picture_of(states, target)

@@ -90,10 +90,10 @@ class Source:
     def add_result(
         self, viewer: ViewerModel, data: Any, suffix: str, record: dict[str, Any], history: str = "", **style: Any
     ) -> Image:
-        name = f"{self.name} {suffix}"
-        provenance = self.provenance.of_result(self.name, name, history)
-        if record.get("measurement"):  # so that it can be saved in a format without floats
-            provenance.fields.setdefault("depth", self.picture.dtype.newbyteorder("="))
+        """With a `history` it is the enhanced image, and otherwise something derived from it."""
+        name, provenance = f"{self.name} {suffix}", self.provenance.derived()
+        if history:
+            provenance = self.provenance.enhanced(self.name, name, history, self.picture.dtype.newbyteorder("="))
         metadata = {RESULT_KEY: record, FILE_KEY: provenance}
         if len(finest(data).shape) == len(self.axes):
             metadata[TOLD_AXES] = self.axes
