@@ -16,7 +16,8 @@ from ..simulation.draws import Draws
 from .sampling import random_box
 
 _MOST_BYTES = 2**30
-_MOST_VIEWS = 16  # of one image
+_FEWEST_VIEWS = 256  # in all, so that a few images still give many places and scales
+_MOST_VIEWS = 16  # of one image among many
 _MOST_REDUCTION = 1.5  # in stops. Reduction hides an image's own noise and JPEG blocks.
 _SPECIMEN_SHARES = {"micrographs": 18, "stacks": 4, "drawn": 9, "scenes": 3}
 
@@ -69,10 +70,11 @@ def _runs(frames: Sequence[Frame]) -> list[list[Frame]]:
 def _pool(
     items: Sequence[Sequence[Frame]], side: int, channels: int, seed: int, coded: Callable[[Tensor], Tensor]
 ) -> Job[Tensor]:
-    """(N, side, side, channels) in 8 bits. Each item gives as many views as would cover it, or a random few do."""
+    """(N, side, side, channels) in 8 bits. Each item gives about as many views as would cover it."""
     rng = np.random.default_rng(seed)
     covering = np.clip([item[0].size[0] * item[0].size[1] // side**2 for item in items], 1, _MOST_VIEWS)
-    numbers = rng.permutation(np.repeat(np.arange(len(items)), covering))[: _MOST_BYTES // (side**2 * channels)]
+    count = min(max(covering.sum(), _FEWEST_VIEWS), _MOST_BYTES // (side**2 * channels))
+    numbers = np.resize(rng.permutation(np.repeat(np.arange(len(items)), covering)), count)
     pool = torch.empty(len(numbers), side, side, channels, dtype=torch.uint8)
     for slot, number in enumerate(np.sort(numbers)):  # in order, so that each file is decoded once
         first = items[number][0]
