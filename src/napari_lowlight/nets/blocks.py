@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .tracing import tracing
+
 WINDOW = 8
 
 
@@ -76,7 +78,7 @@ class PCFormerLayer(nn.Module):
     def _attend(self, qkv: Tensor) -> Tensor:
         count, height, width, _ = qkv.shape
         shift = self.shift
-        if shift or height % WINDOW or width % WINDOW:
+        if tracing() or shift or height % WINDOW or width % WINDOW:
             qkv = F.pad(qkv, (0, 0, shift, -(width + shift) % WINDOW, shift, -(height + shift) % WINDOW))
         rows, columns = qkv.shape[1] // WINDOW, qkv.shape[2] // WINDOW
         windows = qkv.view(count, rows, WINDOW, columns, WINDOW, 3, self.heads, -1).permute(5, 0, 1, 3, 6, 2, 4, 7)
@@ -89,7 +91,7 @@ class PCFormerLayer(nn.Module):
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-    if not query.is_cpu:
+    if tracing() or not query.is_cpu:
         return F.scaled_dot_product_attention(query, key, value, bias)
     # On a CPU the fused kernel is slow for windows this small. Groups of them stay in the cache.
     scaled, step = query * query.shape[-1] ** -0.5, 512 // query.shape[1]

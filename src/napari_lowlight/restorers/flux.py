@@ -1,8 +1,9 @@
 """Give back the light that a network moved."""
 
-import numpy as np
 import torch
 from torch import Tensor
+
+from ..nets.tracing import mirrored
 
 FLUX_SIGMA, FLUX_HALO = 8, 32
 _BAND = 64  # rows
@@ -21,8 +22,8 @@ def blurred(planes: Tensor) -> Tensor:
     band = _band(planes.device)
     for _ in range(2):
         length = planes.shape[-2]
-        mirrored = np.pad(np.arange(length), (FLUX_HALO, FLUX_HALO + -length % _BAND), "symmetric")
-        padded = planes.index_select(-2, torch.from_numpy(mirrored).to(planes.device))
+        rows = torch.arange(-FLUX_HALO, length + FLUX_HALO + -length % _BAND, device=planes.device)
+        padded = planes.index_select(-2, mirrored(rows, length, edge_twice=True))
         bands = band @ padded.unfold(-2, band.shape[1], _BAND).mT
         planes = bands.flatten(-3, -2)[..., :length, :].mT
     return planes

@@ -50,16 +50,30 @@ def to_unit(pixels: np.ndarray, levels: Levels) -> tuple[Tensor, Tensor | None]:
 
 def plane_stats(read: ReadPlanes, size: Size, levels: Levels, bound: Callable[[Tensor], Tensor]) -> PlaneStats:
     """`read` gives the colours alone, and `bound` limits them to what a network may see."""
-    sums = reduce(_PartSums.merge, (_sum_part(read(box), box, size, levels, bound) for box in grid(whole(size), PART)))
+
+    def summed(box: Box) -> _PartSums:
+        rows, columns = (_known_bins(at.start, at.stop, n) for at, n in zip(box, size, strict=True))
+        return _sum_part(*to_unit(read(box), levels), rows, columns, bound)
+
+    return _stats(reduce(_PartSums.merge, map(summed, grid(whole(size), PART))))
+
+
+def whole_plane_stats(unit: Tensor, gaps: Tensor | None, bound: Callable[[Tensor], Tensor]) -> PlaneStats:
+    """The same, of what `to_unit` gives for whole planes."""
+    rows, columns = (bins(0, n, n) for n in unit.shape[2:])
+    return _stats(_sum_part(unit, gaps, rows, columns, bound))
+
+
+def _stats(sums: _PartSums) -> PlaneStats:
     mean = sums.total.sum((2, 3), keepdim=True) / sums.weight.sum((2, 3), keepdim=True).clamp(min=1)
     thumbnail = torch.where(sums.weight > 0, sums.total / sums.weight, mean).expand(-1, 3, -1, -1).contiguous()
     grey = (thumbnail.amax(1) - thumbnail.amin(1)).amax((1, 2)) < 1e-6
     return PlaneStats(thumbnail, sums.weight.amax(1) > 0, (sums.lowest >= sums.highest).all(1), grey)
 
 
-def _sum_part(pixels: np.ndarray, box: Box, size: Size, levels: Levels, bound: Callable[[Tensor], Tensor]) -> _PartSums:
-    unit, gaps = to_unit(pixels, levels)
-    rows, columns = (torch.from_numpy(_bins(at.start, at.stop, n)) for at, n in zip(box, size, strict=True))
+def _sum_part(
+    unit: Tensor, gaps: Tensor | None, rows: Tensor, columns: Tensor, bound: Callable[[Tensor], Tensor]
+) -> _PartSums:
     if gaps is None:
         weight = torch.outer(rows.sum(1), columns.sum(1)).expand(*unit.shape[:2], -1, -1)
         lowest, highest = unit.amin((2, 3)), unit.amax((2, 3))
@@ -70,8 +84,10 @@ def _sum_part(pixels: np.ndarray, box: Box, size: Size, levels: Levels, bound: C
     return _PartSums(rows @ (unit @ columns.T), weight, lowest, highest)
 
 
-@lru_cache(maxsize=64)
-def _bins(start: int, stop: int, full: int) -> np.ndarray:
-    """Which pixels fall in which thumbnail cell, as in adaptive average pooling."""
-    cell, pixel = np.arange(THUMBNAIL)[:, None], np.arange(start, stop)
-    return ((cell * full // THUMBNAIL <= pixel) & (pixel * THUMBNAIL < (cell + 1) * full)).astype(np.float32)
+def bins(start: int, stop: int, full: int, cells: int = THUMBNAIL) -> Tensor:
+    """Which pixels fall in which cell, as in adaptive average pooling."""
+    cell, pixel = torch.arange(cells)[:, None], torch.arange(start, stop)
+    return ((cell * full // cells <= pixel) & (pixel * cells < (cell + 1) * full)).float()
+
+
+_known_bins = lru_cache(maxsize=64)(bins)

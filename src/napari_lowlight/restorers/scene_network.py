@@ -7,13 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..nets.base import Place, Region, Scene
-from .base import Backend, Tile
+from ..nets.tracing import tracing
+from .base import Backend
 
 
-def gaps_filled(unit: Tensor, gaps: Tensor | None, thumbnail: Tensor, tile: Tile) -> Tensor:
+def gaps_filled(unit: Tensor, gaps: Tensor | None, thumbnail: Tensor, place: Place) -> Tensor:
     if gaps is None:
         return unit
-    filling = Region([tile.place], (unit.shape[2], unit.shape[3])).sample(thumbnail[:, : unit.shape[1]])
+    filling = Region([place], (unit.shape[2], unit.shape[3])).sample(thumbnail[:, : unit.shape[1]])
     return torch.where(gaps.to(unit.device), filling, unit)
 
 
@@ -22,7 +23,7 @@ def run_network(
 ) -> list[Tensor]:
     """The restored image and, if wanted, the network's own light before and after. `memo` keeps the encoded image."""
     network, (height, width) = backend.network, image.shape[2:]
-    if height % network.stride or width % network.stride:
+    if tracing() or height % network.stride or width % network.stride:
         image = F.pad(image, (0, -width % network.stride, 0, -height % network.stride), mode="replicate")
     image, region = image.expand(-1, 3, -1, -1), Region([place], (image.shape[2], image.shape[3]))
     with backend.precision():

@@ -10,10 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...nets.tracing import tracing
 from ..base import planes_per_batch
 from .cells import typical_step
 from .hot_pixels import hot_pixels
 from .margins import margins
+
+_COARSEST_GRID = 16  # halvings, after which a cell is 65,536 pixels wide
 
 
 class Mended(NamedTuple):
@@ -24,6 +27,8 @@ class Mended(NamedTuple):
 
 def mended(planes: Tensor) -> Mended:
     """Gaps arrive as NaN or infinity."""
+    if tracing():
+        return _mended(planes)
     # A few planes at a time stay in the processor's cache, which is several times faster.
     parts = [_mended(batch) for batch in planes.split(planes_per_batch((planes.shape[2], planes.shape[3])))]
     if len(parts) == 1:
@@ -38,7 +43,7 @@ def mended(planes: Tensor) -> Mended:
 
 
 def _mended(planes: Tensor) -> Mended:
-    gaps = None if planes.sum().isfinite() else ~planes.isfinite()
+    gaps = ~planes.isfinite() if tracing() or not planes.sum().isfinite() else None
     planes = planes if gaps is None else planes.masked_fill(gaps, torch.nan)
     kept, hidden = margins(planes) or (None, None)
     defects, hidden = _either(gaps, kept), _either(gaps, hidden)
@@ -62,12 +67,12 @@ def _filled(planes: Tensor, hidden: Tensor | None) -> Tensor:
     return torch.where(hidden, _smooth_guess(planes.masked_fill(hidden, 0), (~hidden).float()), planes)
 
 
-def _smooth_guess(total: Tensor, weight: Tensor) -> Tensor:
+def _smooth_guess(total: Tensor, weight: Tensor, grid: int = 1) -> Tensor:
     """The mean of the nearest real pixels, from ever coarser grids."""
     size = total.shape[-2:]
     total, weight = (F.avg_pool2d(layer, 2, ceil_mode=True) for layer in (total, weight))
     near_total, near_weight = (F.avg_pool2d(layer, 3, 1, 1) for layer in (total, weight))  # less noisy than one cell
     coarse = near_total / near_weight.clamp(min=1e-12)
-    if max(size) > 2 and near_weight.min() == 0:
-        coarse = torch.where(near_weight > 0, coarse, _smooth_guess(total, weight))
+    if grid < _COARSEST_GRID and (tracing() or (max(size) > 2 and near_weight.min() == 0)):
+        coarse = torch.where(near_weight > 0, coarse, _smooth_guess(total, weight, grid + 1))
     return F.interpolate(coarse, scale_factor=2.0, mode="bilinear")[..., : size[0], : size[1]]

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...nets.stack_denoiser import CELL
+from ...nets.tracing import tracing
 from .cells import by_cell, local_means, spread, typical_step
 
 # In typical steps beyond the pixels around. Where outliers are common they are single photons on an EMCCD or a
@@ -19,19 +20,20 @@ def hot_pixels(planes: Tensor, step: Tensor, left_out: Tensor | None) -> Tensor 
     padded = F.pad(planes, (_RADIUS,) * 4, mode="reflect")
     outliers = (by_cell(_excess(planes, padded)) > spread(_OUTLIER * step)).flatten(-3, -2)
     plane, _, row, column = at = outliers.nonzero(as_tuple=True)
-    if not len(plane):
+    if not (tracing() or len(plane)):
         return None
     quiet_step = typical_step(planes, outliers if left_out is None else outliers | left_out)
     limit = quiet_step * (_HOT + (local_means(outliers.float()) / _RARE) ** 2).clamp(max=_SURELY_HOT)
     side = 2 * _RADIUS + 1
-    around = padded[:, 0].unfold(1, side, 1).unfold(2, side, 1)[plane, row, column].flatten(1).sort().values
+    window = torch.arange(side**2, device=planes.device)
+    around = padded[:, 0][plane[:, None], row[:, None] + window // side, column[:, None] + window % side].sort().values
     low, middle, high = around[:, _CLUSTER], around[:, side**2 // 2], around[:, -1 - _CLUSTER]
     value = planes[at]
     height = torch.where(value > middle, value - high, low - value)
     skirt = torch.where(value > middle, high - middle, middle - low)
     cell = plane, 0, row // CELL, column // CELL
     outliers[at] = hot = height > limit[cell].maximum(_SHARPER_THAN_OPTICS * (skirt - quiet_step[cell]))
-    return outliers if hot.any() else None
+    return outliers if tracing() or hot.any() else None
 
 
 def _excess(planes: Tensor, padded: Tensor) -> Tensor:
@@ -44,4 +46,4 @@ def _excess(planes: Tensor, padded: Tensor) -> Tensor:
         padded[..., after, inner],
     )
     ceiling, floor = left.maximum(right).clamp_(max=up.maximum(down)), left.minimum(right).clamp_(min=up.minimum(down))
-    return torch.sub(planes, ceiling, out=ceiling).clamp_(min=floor.sub_(planes))
+    return (planes - ceiling).clamp_(min=floor.sub_(planes))

@@ -43,7 +43,7 @@ class LevelledDenoiser(MeasurementRestorer):
         (stats, levels), device = prepared, backend.device
         thumbnail = stats.thumbnail.to(device)
         unit, gaps = to_unit(tile.pixels[..., : self.colours], levels)
-        unit = gaps_filled(unit.to(device), gaps, thumbnail, tile)
+        unit = gaps_filled(unit.to(device), gaps, thumbnail, tile.place)
         visible = without_hot_pixels(unit)
         peak = thumbnail.amax((1, 2, 3), keepdim=True).clamp(min=1e-6)
         gain = peak.clamp(*_TRAINED_PEAKS) / peak

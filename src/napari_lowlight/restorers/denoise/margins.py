@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...nets.stack_denoiser import CELL
+from ...nets.tracing import smaller, tracing
 from .cells import by_cell, local_means, spread
 
 _LINE, _SQUARE = 48, 7  # a flat area has a line or a square of one value with these sides
@@ -34,38 +35,35 @@ def margins(planes: Tensor) -> Margins | None:
     empty = flat_share > _ALMOST_ALL
     doubt = _BY_CHANCE * (1 - flat_share) / (edges * (3 * CELL) ** 2)  # a short edge may be clean by chance
     kept = (by_cell(flat) & spread(nearest > (_CLEAN + doubt) * first) | spread(empty)).flatten(-3, -2)
-    if not kept.any():
+    if not (tracing() or kept.any()):
         return None
     for _ in range(_TIP):
-        kept[..., 1:] |= kept[..., :-1] & across
-        kept[..., :-1] |= kept[..., 1:] & across
-        kept[..., 1:, :] |= kept[..., :-1, :] & down
-        kept[..., :-1, :] |= kept[..., 1:, :] & down
+        kept = kept | F.pad(kept[..., :-1] & across, (1, 0))
+        kept = kept | F.pad(kept[..., 1:] & across, (0, 1))
+        kept = kept | F.pad(kept[..., :-1, :] & down, (0, 0, 1, 0))
+        kept = kept | F.pad(kept[..., 1:, :] & down, (0, 0, 0, 1))
     return Margins(kept, (by_cell(kept) & spread(empty | (nearest > _ABRUPT * farthest))).flatten(-3, -2))
 
 
 def _flat_areas(across: Tensor, down: Tensor) -> Tensor | None:
-    height, width = across.shape[-2], down.shape[-1]
+    line_across, line_down = {-1: smaller(_LINE, down.shape[-1])}, {-2: smaller(_LINE, across.shape[-2])}
     squares = across[..., 1:, :] & down[..., 1:] & down[..., :-1]
     flat = None
-    for ties, rows, columns in (
-        (across, 1, min(_LINE, width)),
-        (down, min(_LINE, height), 1),
-        (squares, _SQUARE, _SQUARE),
-    ):
-        corners = _all_within(ties, max(rows - 1, 1), max(columns - 1, 1))
-        if corners.view(torch.uint8).max():  # many times faster than any()
-            found = ~_all_within(~F.pad(corners, (columns - 1, columns - 1, rows - 1, rows - 1)), rows, columns)
+    for ties, sides in ((across, line_across), (down, line_down), (squares, {-2: _SQUARE, -1: _SQUARE})):
+        corners = _all_within(ties, {axis: side - 1 for axis, side in sides.items()})
+        if tracing() or corners.view(torch.uint8).max():  # many times faster than any()
+            rows, columns = (sides.get(axis, 1) - 1 for axis in (-2, -1))
+            found = ~_all_within(~F.pad(corners, (columns, columns, rows, rows)), sides)
             flat = found if flat is None else flat | found
     return flat
 
 
-def _all_within(mask: Tensor, rows: int, columns: int) -> Tensor:
-    """Whether each window of this size is all true, by its first corner. The span doubles with each pass."""
-    for axis, length in ((-2, rows), (-1, columns)):
+def _all_within(mask: Tensor, sides: dict[int, int]) -> Tensor:
+    """Whether each window with these sides, by axis, is all true, by its first corner. Each pass doubles the span."""
+    for axis, length in sides.items():
         span = 1
-        while span < length:
-            shift = min(span, length - span)
+        for _ in range(((length if isinstance(length, int) else _LINE) - 1).bit_length()):  # a traced side may be any
+            shift = smaller(span, length - span)
             kept = mask.shape[axis] - shift
             mask, span = mask.narrow(axis, 0, kept) & mask.narrow(axis, shift, kept), span + shift
     return mask
@@ -73,7 +71,7 @@ def _all_within(mask: Tensor, rows: int, columns: int) -> Tensor:
 
 def _steps_at_edges(planes: Tensor, flat: Tensor) -> list[Tensor]:
     """The length of the flat areas' edges, and how far the first, nearest and farthest pixels beyond differ."""
-    totals = [torch.zeros_like(planes) for _ in range(4)]
+    totals = [torch.zeros_like(planes)] * 4
     height, width = planes.shape[-2:]
     padded = F.pad(planes, (_DEPTH,) * 4, mode="reflect")
     for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
@@ -83,6 +81,5 @@ def _steps_at_edges(planes: Tensor, flat: Tensor) -> list[Tensor]:
         ]
         edge = flat & (steps[0] > 0)
         found = torch.ones(()), steps[0], reduce(torch.fmin, steps), reduce(torch.fmax, steps)
-        for total, step in zip(totals, found, strict=True):
-            total += torch.where(edge, step, 0)
+        totals = [total + torch.where(edge, step, 0) for total, step in zip(totals, found, strict=True)]
     return [local_means(total) for total in totals]

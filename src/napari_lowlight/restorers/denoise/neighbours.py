@@ -1,12 +1,12 @@
 """Which planes help to denoise which, and where."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ...arrays.axes import Layout
 from ...errors import LowlightError
 from ...nets.stack_denoiser import REACH
+from ...nets.tracing import tracing
 from .cells import by_cell, cell_means, spread
 from .defects import Mended
 
@@ -39,14 +39,21 @@ def stack_features(detail: Tensor, planes: Mended, wanted: slice, reach: int = R
         if own.start >= own.stop:
             continue
         other = slice(own.start + offset, own.stop + offset)
-        difference = features[own.start - wanted.start : own.stop - wanted.start, slot : slot + 1]
-        torch.sub(detail[other], detail[own], out=difference)
-        if planes.defects is not None:
-            difference.masked_fill_(planes.defects[other] | planes.defects[own], 0)
-        trust = _trust(cell_means(difference.abs()), planes.step[own], planes.step[other])
-        if trust.min() < 1:
-            by_cell(difference).mul_(spread(trust))
+        features[own.start - wanted.start : own.stop - wanted.start, slot : slot + 1] = trusted_difference(
+            detail, planes, own, other
+        )
     return features
+
+
+def trusted_difference(detail: Tensor, planes: Mended, own: slice, other: slice) -> Tensor:
+    """What the network is shown of a neighbour."""
+    difference = detail[other] - detail[own]
+    if planes.defects is not None:
+        difference.masked_fill_(planes.defects[other] | planes.defects[own], 0)
+    trust = _trust(cell_means(difference.abs()), planes.step[own], planes.step[other])
+    if tracing() or trust.min() < 1:
+        return by_cell(difference).mul_(spread(trust)).flatten(-3, -2)
+    return difference
 
 
 def _trust(difference: Tensor, own_step: Tensor, other_step: Tensor) -> Tensor:

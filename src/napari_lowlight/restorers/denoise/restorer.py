@@ -10,10 +10,11 @@ from ...arrays.axes import Layout
 from ...arrays.boxes import Size, spans
 from ...arrays.colours import fourth_is_data
 from ...nets.stack_denoiser import CELL, REACH, StackDenoiser
+from ...nets.tracing import mirrored, tracing
 from ...options import Options
 from ..base import Backend, Tile, Trained, planes_per_batch
 from ..flux import flux_kept
-from .defects import mended
+from .defects import Mended, mended
 from .measurement import MeasurementRestorer
 from .neighbours import neighbour_axis, stack_features
 
@@ -48,23 +49,36 @@ class Denoiser(MeasurementRestorer):
                 features = stack_features(detail, planes, batch, self.reach)
                 with backend.precision():
                     correction = backend.network.correction(features)
-                own = (batch, 0, slice(height), slice(width))
                 into = (slice(batch.start - tile.planes.start, batch.stop - tile.planes.start), colour)
-                defects = None if planes.defects is None else planes.defects[own]
-                result[into] = planes.planes[own] + flux_kept(correction[:, 0, :height, :width].float(), defects)
+                result[into], defects = corrected(planes, batch, correction, (height, width))
                 if defects is not None:
                     untouched = torch.zeros_like(result, dtype=torch.bool) if untouched is None else untouched
                     untouched[into] = defects
         return result, untouched
 
 
+def corrected(planes: Mended, wanted: slice, correction: Tensor, size: Size) -> tuple[Tensor, Tensor | None]:
+    """The `wanted` planes at their own size, (N, Y, X), and the defects that are to get their old values back."""
+    own = (0, slice(size[0]), slice(size[1]))
+    defects = None if planes.defects is None else planes.defects[wanted, *own]
+    return planes.planes[wanted, *own] + flux_kept(correction[:, *own].float(), defects), defects
+
+
 def in_whole_cells(pixels: np.ndarray) -> Tensor:
     """(N, Y, X) to float32 (N, 1, Y, X), mirrored up to the next cell, with NaN for what is masked."""
-    if pixels.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            huge = np.ma.filled(abs(pixels) > np.float64(_LARGEST_VALUE), False)
-        pixels = np.ma.masked_where(huge, pixels) if huge.any() else pixels
-    planes = np.ma.filled(pixels.astype(np.float32, order="C"), np.nan)
-    if any(padding := [-n % CELL for n in planes.shape[1:]]):
-        planes = np.pad(planes, [(0, 0), (0, padding[0]), (0, padding[1])], "reflect")
-    return torch.from_numpy(planes)[:, None]
+    with np.errstate(over="ignore"):
+        planes = torch.from_numpy(np.ma.filled(pixels.astype(np.float32, order="C"), np.nan))[:, None]
+    return mirrored_to_cells(without_huge(planes) if pixels.dtype.kind == "f" else planes)
+
+
+def without_huge(planes: Tensor) -> Tensor:
+    return planes.masked_fill(planes.abs() > _LARGEST_VALUE, torch.nan)
+
+
+def mirrored_to_cells(planes: Tensor) -> Tensor:
+    for axis in (-2, -1):
+        length = planes.shape[axis]
+        if tracing() or length % CELL:
+            beyond = torch.arange(length, length + -length % CELL, device=planes.device)
+            planes = torch.cat([planes, planes.index_select(axis, mirrored(beyond, length, edge_twice=False))], axis)
+    return planes

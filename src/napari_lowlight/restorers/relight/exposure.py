@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...nets.base import FLOOR, mean_of
+from ...nets.tracing import tracing
 from ...options import Options
 from . import constants as limits
 from .meter import Meter, black_level, brightest, quantile, ramp, subject_weights
@@ -15,8 +16,8 @@ from .shadows import Exposure, Illumination, ToneCurve
 _BISECTIONS = 16
 
 
-def judge(picture: Tensor, meter: Meter, tone: ToneCurve, options: Options) -> Exposure:
-    """The exposure for each of some thumbnails."""
+def judge(picture: Tensor, meter: Meter, tone: ToneCurve, options: Options, means: Tensor | None = None) -> Exposure:
+    """The exposure for each of some thumbnails. `means` are wanted for each, in place of the options' exposure."""
     own, subject = mean_of(picture), subject_weights(picture)
     log_light = Illumination.of(picture).log_light(picture)
     grey = picture.mean(1, keepdim=True)
@@ -39,11 +40,14 @@ def judge(picture: Tensor, meter: Meter, tone: ToneCurve, options: Options) -> E
     def mean_at(log_gain: Tensor) -> Tensor:
         return mean_of(tone(picture, torch.where(log_gain > 0, log_gain * share, log_gain).exp()))
 
+    if means is not None:
+        return exposure._replace(log_gain=_solved(mean_at, means, own))
     if options.exposure != "auto":
         return exposure._replace(log_gain=_solved(mean_at, options.exposure, own))
     need = 1 - ramp(own, limits.WELL_LIT)
     log_gain = _solved(mean_at, meter(picture), own).clamp(min=0) * need
-    if (uneven := lights.minimum(shadows)).any():  # under a lamp or a bright sky, the mean says little of the dark part
+    uneven = lights.minimum(shadows)
+    if tracing() or uneven.any():  # under a lamp or a bright sky, the mean says little of the dark part
         need = need.maximum(1 - ramp(quantile(grey, 0.5), limits.BACKLIT))
         log_gain = torch.lerp(log_gain, _for_the_dark_part(grey, subject, share, tone) * need, uneven)
     log_gain = torch.lerp(log_gain, log_gain.clamp(max=math.log(limits.MOST_NIGHT_GAIN)), lamps)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ...arrays.boxes import ceil_div
 from ...nets.base import mean_of
+from ...nets.tracing import tracing
 from .constants import (
     BACKDROP,
     BLACK_LEVEL,
@@ -96,8 +97,8 @@ def _features(thumbnail: Tensor) -> Tensor:
     log_grey = (grey + 0.05).log()
 
     def quantiles(cells: Tensor, *shares: float) -> Tensor:
-        ordered = torch.from_numpy(np.sort(cells.flatten(1).numpy()))
-        return ordered[:, [int(share * ordered.shape[1]) for share in shares]]
+        ordered = _sorted(cells.flatten(1))
+        return ordered[:, [int(share * int(ordered.shape[1])) for share in shares]]
 
     def steps(lag: int) -> list[Tensor]:
         down, across = log_grey[:, lag:] - log_grey[:, :-lag], log_grey[..., lag:] - log_grey[..., :-lag]
@@ -130,11 +131,17 @@ def ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
 
 
 def quantile(cells: Tensor, share: float, weights: Tensor | None = None) -> Tensor:
-    """Of each thumbnail, as (N, 1, 1, 1). numpy sorts several times faster than torch."""
-    values = cells.flatten(1).numpy()
+    """Of each thumbnail, as (N, 1, 1, 1)."""
+    values = cells.flatten(1)
+    count = int(values.shape[1])
     if weights is None:
-        return torch.from_numpy(np.sort(values)[:, int(share * values.shape[1])]).view(-1, 1, 1, 1)
-    order = torch.from_numpy(values.argsort())
+        return _sorted(values)[:, int(share * count)].view(-1, 1, 1, 1)
+    order = values.sort().indices if tracing() else torch.from_numpy(values.numpy().argsort())
     reached = weights.flatten(1).gather(1, order).cumsum(1)
-    rank = torch.searchsorted(reached, share * reached[:, -1:]).clamp(max=values.shape[1] - 1)
-    return cells.flatten(1).gather(1, order.gather(1, rank)).view(-1, 1, 1, 1)
+    rank = torch.searchsorted(reached, share * reached[:, -1:]).clamp(max=count - 1)
+    return values.gather(1, order.gather(1, rank)).view(-1, 1, 1, 1)
+
+
+def _sorted(values: Tensor) -> Tensor:
+    """numpy sorts several times faster than torch, but a trace cannot follow it."""
+    return values.sort().values if tracing() else torch.from_numpy(np.sort(values.numpy()))

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,31 +13,18 @@ from ...arrays.boxes import Box, Size
 from ...arrays.levels import SURVEYED_PLANES, Levels, beyond_range, photo_levels, refuse_beyond
 from ...arrays.picture import in_dtype
 from ...arrays.values import gaps_in
-from ...nets.base import FLOOR, Region, SceneNetwork, mean_of
+from ...nets.base import SceneNetwork
 from ...nets.rfr import RFR
 from ...nets.scene_retinex import SceneRetinex
 from ...nets.udcl import PCFormer
 from ...options import Options
 from ..base import FLOAT, Backend, Output, Prepared, ReadPlanes, Restorer, Tile, Trained, retinex_layers, to_pixels
-from ..flux import blurred
 from ..plane_stats import to_unit
-from ..scene_network import gaps_filled, run_network
-from .constants import BRIGHTER_QUARTER, COLOURLESS, HARDLY_LIFTED, LIGHT_FLOOR, NEAR_WHITE
+from .constants import BRIGHTER_QUARTER
 from .exposure import judge
-from .meter import ramp
-from .shadows import Exposure, Illumination, ToneCurve, dimmed_thumbnail
-from .thumbnails import PhotoStats, black_to_white, photo_stats
+from .lighting import Lighting, relit_tile
+from .thumbnails import PhotoStats, photo_stats
 from .timeline import Timeline, time_axis
-
-_TINY = 1e-6
-
-
-class Lighting(NamedTuple):
-    """How some planes are to be lit."""
-
-    stats: PhotoStats
-    exposure: Exposure
-    scene: Tensor  # the thumbnails that the network relights them by: their own, or the lasting scene of a stack
 
 
 class Relighter(Restorer):
@@ -99,7 +86,8 @@ class Relighter(Restorer):
         return Lighting(stats, *timeline.follow(prepared.indices, stats, prepared.others, exposure_of))
 
     def restore(self, tile: Tile, decided: Lighting, backend: Backend, layers: bool) -> list[np.ndarray]:
-        result, *lights = self._relit(tile, decided, backend, layers)
+        unit, gaps = to_unit(tile.pixels[..., : self.colours], self.levels)
+        result, *lights = relit_tile(unit, gaps, tile.place, tile.core, tile.memo, decided, backend, layers)
         pixels = tile.original[..., : self.colours]
         original, constant = np.asarray(pixels), decided.stats.constant.numpy()
         values = self._in_units(result, self.levels.black)
@@ -118,64 +106,6 @@ class Relighter(Restorer):
         relit[constant] = light[constant]
         return retinex_layers(values, original, light, relit)
 
-    def _relit(self, tile: Tile, lighting: Lighting, backend: Backend, lights: bool) -> list[Tensor]:
-        """The core of a tile with white at 1 and, for a decomposition, its light before and after."""
-        stats, device, core, tone = lighting.stats, backend.device, (..., *tile.core), backend.network.tone
-        exposure = Exposure(*(part.to(device) for part in lighting.exposure))
-        lasting, own, gain = lighting.scene.to(device), stats.thumbnail.to(device), exposure.log_gain.exp()
-        unit, gaps = to_unit(tile.pixels[..., : self.colours], self.levels)
-        shown = visible = black_to_white(gaps_filled(unit.to(device), gaps, own, tile))
-        region, memo = Region([tile.place], (unit.shape[2], unit.shape[3])), tile.memo
-        is_uneven = bool((exposure.shadows * exposure.log_gain > 0).any())
-        if is_uneven or lights:
-            log_light = Illumination.of(own).log_light(visible, region)
-            fall = exposure.fall(log_light)
-        if is_uneven:
-            # The lights are dimmed before the network, so that noise is removed at the level where it will be seen.
-            shown, memo = tone(visible, fall), {}
-            lasting, own = (dimmed_thumbnail(thumbnail, exposure, tone) for thumbnail in (lasting, own))
-        with backend.precision():
-            scene = backend.network.analyze(lasting, mean_of(tone(lasting, gain)), own)
-        layers = run_network(backend, shown, scene, tile.place, memo, lights)
-        restored, *light = (self._grey_kept(layer, stats.grey) for layer in layers)
-        result = _held_to_curve(restored, visible, shown, exposure.log_gain, tone)[core].clamp(0, 1)
-        result = _with_neutral_backdrop(result, exposure, tone)
-        if stats.border.any():
-            border = region.sample(stats.border.to(device))[core] > 0
-            result.masked_fill_(border & (visible[core].amax(1, keepdim=True) == 0), 0)
-        if not lights:
-            return [result]
-        if light:  # the network has an illumination of its own
-            return [result, light[0][core] / fall[core], light[1][core].clamp(min=FLOOR)]
-        before = (log_light[core].exp() - LIGHT_FLOOR).clamp(FLOOR, 1)
-        return [result, before, tone(before, gain * fall[core]).clamp(min=_TINY)]
-
-    def _grey_kept(self, image: Tensor, grey: Tensor) -> Tensor:
-        if self.colours == 1:
-            return image.mean(1, keepdim=True)
-        if not grey.any():
-            return image
-        return torch.where(grey.view(-1, 1, 1, 1).to(image.device), image.mean(1, keepdim=True), image)
-
     def _in_units(self, unit: Tensor, black: float) -> np.ndarray:
         values = to_pixels(unit * self.levels.span)
         return values + black if black else values
-
-
-def _held_to_curve(restored: Tensor, visible: Tensor, shown: Tensor, log_gain: Tensor, tone: ToneCurve) -> Tensor:
-    """Keep a well-lit picture as bright as it was, and what is near white as far from white as it was."""
-    unlifted, peak = 1 - ramp(log_gain.abs(), HARDLY_LIFTED), visible.amax(1, keepdim=True)
-    if not unlifted.any() and peak.max() <= NEAR_WHITE[0]:
-        return restored
-    curve = tone(shown, log_gain.exp())
-    if unlifted.any():
-        restored = restored + unlifted * blurred(curve - restored)
-    return torch.lerp(restored, curve, ramp(peak, NEAR_WHITE))
-
-
-def _with_neutral_backdrop(result: Tensor, exposure: Exposure, tone: ToneCurve) -> Tensor:
-    """The colour of what is black is that of the sensor's noise."""
-    if not exposure.black.any():
-        return result
-    black = tone(exposure.black, exposure.log_gain.exp()).clamp(min=_TINY)
-    return torch.lerp(result.mean(1, keepdim=True), result, ramp(result.amax(1, keepdim=True) / black, COLOURLESS))

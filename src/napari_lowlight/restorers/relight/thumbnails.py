@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ...arrays.boxes import Box, Size
 from ...arrays.levels import Levels
 from ...nets.base import THUMBNAIL
+from ...nets.tracing import tracing
 from ..base import ReadPlanes
-from ..plane_stats import plane_stats
+from ..plane_stats import PlaneStats, plane_stats
 
 
 class PhotoStats(NamedTuple):
@@ -35,21 +35,22 @@ def photo_stats(read: ReadPlanes, size: Size, levels: Levels) -> PhotoStats:
         pixels = read(box)
         return _without_transparent(pixels) if pixels.shape[-1] in (2, 4) else pixels
 
-    stats = plane_stats(visible, size, levels, black_to_white)
-    thumbnail, picture = stats.thumbnail.clone(), stats.thumbnail.clone()
-    border = torch.zeros_like(thumbnail[:, :1])
+    return without_borders(plane_stats(visible, size, levels, black_to_white))
+
+
+def without_borders(stats: PlaneStats) -> PhotoStats:
+    thumbnail, cells = stats.thumbnail, torch.arange(THUMBNAIL)
     used = (thumbnail.amax(1) > 0) & stats.seen
-    rows, columns = used.any(2), used.any(1)
-    framed = ~(rows[:, 0] & rows[:, -1] & columns[:, 0] & columns[:, -1] & stats.seen.flatten(1).all(1)) & rows.any(1)
-    cells = torch.arange(THUMBNAIL)
-    for plane in framed.nonzero().flatten().tolist():
-        inside = _span(rows[plane]), _span(columns[plane])
-        picture[plane] = _stretched(thumbnail[(plane, ..., *inside)], stats.seen[(plane, *inside)])
-        for axis, span in enumerate(inside, 1):
-            nearest = cells.clamp(span.start, span.stop - 1)
-            thumbnail[plane] = thumbnail[plane].index_select(axis, nearest)
-            border[plane].index_fill_(axis, cells[nearest != cells], 1)
-    return PhotoStats(thumbnail, picture, border, stats.constant, stats.grey)
+    if not tracing() and used.all():
+        return PhotoStats(thumbnail, thumbnail, torch.zeros_like(thumbnail[:, :1]), stats.constant, stats.grey)
+    spans = _span(used.any(2)), _span(used.any(1))
+    rows, columns = (cells.clamp(first, last) for first, last in spans)
+    border = (rows != cells)[:, :, None] | (columns != cells)[:, None]
+    # The number of holes sets the size of a tensor, which a trace cannot follow. There they keep the plane's mean.
+    filled = thumbnail if tracing() else _holes_filled(thumbnail, stats.seen & ~border, ~stats.seen & ~border)
+    stretched = (first + (2 * cells + 1) * (last + 1 - first) // (2 * THUMBNAIL) for first, last in spans)
+    picture = _picked(filled, *stretched)
+    return PhotoStats(_picked(thumbnail, rows, columns), picture, border[:, None].float(), stats.constant, stats.grey)
 
 
 def _without_transparent(pixels: np.ndarray) -> np.ndarray:
@@ -62,16 +63,25 @@ def _without_transparent(pixels: np.ndarray) -> np.ndarray:
     return np.ma.masked_where(np.broadcast_to(hidden, colours.shape), colours)
 
 
-def _span(used: Tensor) -> slice:
-    first, last = (int(cell) for cell in used.nonzero()[[0, -1], 0])
-    if last - first > 2:  # the outermost lit cells are partly black
-        first, last = first + (first > 0), last - (last < THUMBNAIL - 1)
-    return slice(first, last + 1)
+def _span(used: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and last cell of each picture, as (N, 1). A black picture has them all."""
+    cells, used = torch.arange(THUMBNAIL), used | ~used.any(1, keepdim=True)
+    first, last = torch.where(used, cells, THUMBNAIL).amin(1, True), torch.where(used, cells, 0).amax(1, True)
+    wide = last - first > 2  # the outermost lit cells are partly black
+    return first + (wide & (first > 0)).long(), last - (wide & (last < THUMBNAIL - 1)).long()
 
 
-def _stretched(cells: Tensor, seen: Tensor) -> Tensor:
+def _picked(thumbnail: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Each thumbnail at its own rows and columns."""
+    thumbnail = thumbnail.gather(2, rows[:, None, :, None].expand_as(thumbnail))
+    return thumbnail.gather(3, columns[:, None, None].expand_as(thumbnail))
+
+
+def _holes_filled(thumbnail: Tensor, seen: Tensor, holes: Tensor) -> Tensor:
     """Holes get an even sample of the other cells, so that the histogram stays that of the picture."""
-    if seen.any() and not seen.all():
-        known, cells = cells[:, seen], cells.clone()
-        cells[:, ~seen] = known[:, torch.linspace(0, known.shape[1] - 1, int((~seen).sum())).long()]
-    return F.interpolate(cells[None], THUMBNAIL, mode="nearest-exact")[0]
+    thumbnail = thumbnail.clone()
+    for cells, its_seen, its_holes in zip(thumbnail, seen, holes, strict=True):
+        if its_seen.any() and its_holes.any():
+            known = cells[:, its_seen]
+            cells[:, its_holes] = known[:, torch.linspace(0, known.shape[1] - 1, int(its_holes.sum())).long()]
+    return thumbnail
