@@ -70,7 +70,8 @@ def _filled(planes: Tensor, hidden: Tensor | None) -> Tensor:
 def _smooth_guess(total: Tensor, weight: Tensor, grid: int = 1) -> Tensor:
     """The mean of the nearest real pixels, from ever coarser grids."""
     size = total.shape[-2:]
-    total, weight = (F.avg_pool2d(layer, 2, ceil_mode=True) for layer in (total, weight))
+    # There is no padding, but older ONNX Runtimes would count what lies past an odd side as such.
+    total, weight = (F.avg_pool2d(layer, 2, ceil_mode=True, count_include_pad=False) for layer in (total, weight))
     near_total, near_weight = (F.avg_pool2d(layer, 3, 1, 1) for layer in (total, weight))  # less noisy than one cell
     coarse = near_total / near_weight.clamp(min=1e-12)
     if grid < _COARSEST_GRID and (tracing() or (max(size) > 2 and near_weight.min() == 0)):

@@ -19,9 +19,12 @@ _RADIUS, _CLUSTER = 2, 5
 def hot_pixels(planes: Tensor, step: Tensor, left_out: Tensor | None) -> Tensor | None:
     padded = F.pad(planes, (_RADIUS,) * 4, mode="reflect")
     outliers = (by_cell(_excess(planes, padded)) > spread(_OUTLIER * step)).flatten(-3, -2)
-    plane, _, row, column = at = outliers.nonzero(as_tuple=True)
-    if not (tracing() or len(plane)):
+    suspects = outliers.nonzero()
+    if tracing():  # the first pixel joins them, since older ONNX Runtimes crash when they sort an empty list
+        suspects = F.pad(suspects, (0, 0, 0, 1))
+    elif not len(suspects):
         return None
+    plane, _, row, column = at = suspects.unbind(1)
     quiet_step = typical_step(planes, outliers if left_out is None else outliers | left_out)
     limit = quiet_step * (_HOT + (local_means(outliers.float()) / _RARE) ** 2).clamp(max=_SURELY_HOT)
     side = 2 * _RADIUS + 1
@@ -32,8 +35,8 @@ def hot_pixels(planes: Tensor, step: Tensor, left_out: Tensor | None) -> Tensor 
     height = torch.where(value > middle, value - high, low - value)
     skirt = torch.where(value > middle, high - middle, middle - low)
     cell = plane, 0, row // CELL, column // CELL
-    outliers[at] = hot = height > limit[cell].maximum(_SHARPER_THAN_OPTICS * (skirt - quiet_step[cell]))
-    return outliers if tracing() or hot.any() else None
+    hot = outliers[at] & (height > limit[cell].maximum(_SHARPER_THAN_OPTICS * (skirt - quiet_step[cell])))
+    return outliers.index_put_(at, hot) if tracing() or hot.any() else None
 
 
 def _excess(planes: Tensor, padded: Tensor) -> Tensor:
