@@ -1,8 +1,8 @@
 """Outputs appear whole or not at all."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +18,7 @@ def atomic(path: Path, approve: Approval = None) -> Iterator[Path]:
     """Give a hidden path to write a file or folder to, and move it to `path` on success."""
     with explained(f"Cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+        scratch = _new_folder(path.parent, ".partial-")
         try:
             draft = scratch / path.name
             yield draft
@@ -35,9 +35,20 @@ def atomic(path: Path, approve: Approval = None) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
+def _new_folder(parent: Path, prefix: str) -> Path:
+    """With the permissions of any new folder.
+
+    `tempfile` makes folders for their owner alone. On Windows, what is written there keeps that rule when it is moved
+    out. There `tempfile` also takes a refusal for a name that is in use, and tries two billion others.
+    """
+    folder = parent / f"{prefix}{secrets.token_hex(6)}"
+    folder.mkdir()
+    return folder
+
+
 def _swap(draft: Path, path: Path) -> None:
     """A folder cannot be renamed onto another. The old one waits in plain sight, in case the process is killed."""
-    aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=path.parent))
+    aside = _new_folder(path.parent, "replaced-")
     old = aside / path.name
     try:
         path.rename(old)
@@ -54,4 +65,4 @@ def check_writable(path: Path) -> None:
         if path.is_dir() and path.suffix.lower() != ".zarr":
             raise LowlightError(f"Cannot write {path}: it is a folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        _new_folder(path.parent, ".partial-").rmdir()
