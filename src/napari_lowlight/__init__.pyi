@@ -2,6 +2,7 @@ from .arrays.picture import Channel, Picture
 from .batch.enhance import enhance_files
 from .engine.api import decompose, enhance
 from .errors import LowlightError
+from .exporting.api import export
 from .io.files import imread, imwrite
 from .metrics.evaluate import evaluate
 from .models.catalog import list_models
@@ -19,6 +20,7 @@ __all__ = [
     "enhance",
     "enhance_files",
     "evaluate",
+    "export",
     "imread",
     "imwrite",
     "list_models",
