@@ -3,7 +3,9 @@ import errno
 import json
 
 import numpy as np
+import onnx
 import pytest
+from conftest import cells
 
 from napari_lowlight import LowlightError, enhance, enhance_files, imread, imwrite, list_models, load_model
 from napari_lowlight.samples import dim_cells
@@ -158,3 +160,14 @@ def test_train_writes_a_model(cli, pairs, tmp_path):
     status, printed = cli("train", *pairs, "-o", tmp_path / "m.safetensors", "--steps", 2, "--set", "crop=64")
     assert (status, "dB over photo" in printed) == (0, True)
     assert load_model(tmp_path / "m.safetensors").card.training["config"]["crop"] == 64
+
+
+def test_adapt_without_references_then_export(cli, tmp_path):
+    imwrite(tmp_path / "noisy/a.tif", cells((6, 64, 64)))
+    model = tmp_path / "mine.safetensors"
+    status, printed = cli("train", tmp_path / "noisy", "-o", model, "--steps", 1)
+    assert (status, "without references" in printed) == (0, True)
+    assert cli("export", model, tmp_path / "mine.onnx") == (0, f"Saved {tmp_path / 'mine.onnx'}\n")
+    assert [tensor.name for tensor in onnx.load(tmp_path / "mine.onnx").graph.input] == ["planes"]
+    status, printed = cli("train", tmp_path / "noisy", "-o", model, "--recipe", "rfr-cl")
+    assert (status, "self-supervised" in printed) == (1, True)

@@ -187,6 +187,17 @@ def evaluate(
 
 
 @app.command()
+def export(
+    model: Annotated[str, Argument(help="A model's name, or its file.")],
+    output: Annotated[Path, Argument(help="An .onnx file, or a bioimage.io .zip.")],
+) -> None:
+    """Write a model for ONNX Runtime, Fiji, ilastik or QuPath."""
+    from .exporting.api import export as run
+
+    typer.echo(f"Saved {run(model, output)}")
+
+
+@app.command()
 def models(name: Annotated[str | None, Argument(help="Show this model's whole card.")] = None) -> None:
     """List the models."""
     from .models.catalog import list_models

@@ -2,7 +2,7 @@
 
 from ...nets.base import SceneNetwork, mean_of
 from ..base import Restorer
-from .restorer import Lighting
+from .lighting import Lighting
 from .shadows import dimmed_thumbnail
 
 
