@@ -71,10 +71,9 @@ def run():
 
 
 def test_it_learns_a_new_noise_from_one_plane_and_says_how_well(run):
-    light = specimen(seed=1)
-    measured = gain(run[0], rippled(light, 5), light)
-    assert measured > 5
-    assert run[0].card.training["gain"] == pytest.approx(measured, abs=3)
+    seen, unseen = specimen((160, 160)), specimen(seed=1)
+    assert gain(run[0], rippled(unseen, 5), unseen) > 5
+    assert run[0].card.training["gain"] == pytest.approx(gain(run[0], rippled(seen), seen), abs=3)
     assert "dB over fluorescence" in run[0].card.summary
     assert "without references" in run[0].card.summary
 
@@ -104,7 +103,6 @@ def test_the_start_is_kept_if_training_does_not_help(options, tmp_path):
 
 
 def test_a_channel_that_loses_is_named(run):
-    """The start already suits the ripples, so one that has forgotten them is better only on the other channel."""
     recordings = sampled(np.stack([counted(specimen()), rippled(specimen())]))
     validation, bundled = RiskValidation(recordings, run[0], "cpu"), load_model("fluorescence")
     validation.score(bundled, "cpu")

@@ -45,6 +45,7 @@ RUNS = {
         (NOISY[:2], CLEAN[:2]),
         {"batch": 9, "fluorescence_share": 0.8, "photos": SPECIMENS},
     ),
+    "self-supervised": (lambda: StackDenoiser((16, 16), (0, 0)), (NOISY, None), {"recipe": "self-supervised"}),
     "rfr-cl": (lambda: RFR((2, 2)), PHOTOS, {"recipe": "rfr-cl", "decomposition_share": 0.9}),
     "rfr-sd": (lambda: RFR((2, 2)), PHOTOS, {"recipe": "rfr-sd", "decomposition_share": 0.1}),
     "udcl": (lambda: PCFormer(2, 4, (1,) * 4, (1,) * 4), PHOTOS, {"recipe": "udcl", "vgg": "vgg16"}),
@@ -123,6 +124,7 @@ def replaying(monkeypatch):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_recorded_step_replays_to_the_same_weights_and_never_waits(name, monkeypatch, float32):
     steps = EAGER_CALLS + 3
+    monkeypatch.setattr(loop.Trainer, "keeps_start", False)  # the trained weights are to be compared
     with replaying(monkeypatch) as tapes:
         replayed = run(name, steps=steps)
     assert replayed.digest == run(name, steps=steps).digest

@@ -239,7 +239,9 @@ def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
     baseline = f"step {first_step}" if first_step else start.name
     if trainer.keeps_start:
         summary = f"The same as {start.name}: {state.step} steps gave no clear gain ({held_out.protocol})."
+        data = start.data
     else:
+        data = f"{trainer.dataset.planes} planes of your own. {start.data}".strip()
         summary = f"{after - before:+.2f} dB over {baseline} ({before:.2f} to {after:.2f} dB, {held_out.protocol}) "
         summary += f"after {state.step} steps."
         if isinstance(held_out, RiskValidation) and (worse := held_out.worse_on(trainer.model.copy())):
@@ -247,7 +249,7 @@ def _card(trainer: Trainer, images: str, output: Path | None) -> Card:
     return Card(
         name=output.stem if output else f"{config.recipe}-trained",
         summary=summary,
-        data=f"{trainer.dataset.planes} planes of your own. {start.data}".strip(),
+        data=data,
         terms=start.terms,
         training={
             "config": config.model_dump(),

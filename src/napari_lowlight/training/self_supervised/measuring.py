@@ -13,7 +13,7 @@ import numpy as np
 from .noise import Noise
 from .spectra import FREQUENCY, SIDE, Block, Windows, levelled_off, peaks, ridges, undirected, widened, windows
 
-_PLANE, _SLOPE, _BEND = (1,), (1, 0, -1), (1, -2, 1)  # weights of adjacent planes
+_PLANE, _MIDDLE, _SLOPE, _BEND = (1,), (0, 1, 0), (1, 0, -1), (1, -2, 1)  # weights of adjacent planes
 _FEWEST_WINDOWS = 9
 _ROUNDS = 7
 _BAND = np.digitize(FREQUENCY, [0.05, 0.125, 0.2, 0.33])
@@ -48,37 +48,33 @@ class _Fit(NamedTuple):
 
 def measure(blocks: Sequence[Block]) -> Measured | None:
     """None if the blocks have too few pixels with any noise."""
-    planes, slopes, bends = windows(blocks, (0, 1, 0), _SLOPE, _BEND)
+    planes, slopes, bends = windows(blocks, _MIDDLE, _SLOPE, _BEND)
     correlation = 0.0
     if len(bends.level) >= _FEWEST_WINDOWS:
         fit = _fitted(bends, grain=True)
         coarse, finest = (_ratio(slopes, bends, fit, band) for band in (_COARSE, _FINEST))
         if finest < _LIKE_NOISE:
-            # Grain that is new in every plane, on a specimen that is not, is noise.
-            lasting = planes.power[:, _BAND == _COARSE].sum() > _LASTING * bends.power[:, _BAND == _COARSE].sum()
-            layout_lasts = planes.level.var() + planes.power.mean() > _LASTING * bends.power.mean()
-            lasting = lasting or (layout_lasts and not _counts_by_pixel(bends, fit))
-            return _measured(bends, fit, steady=lasting and coarse < _MOSTLY_NOISE)
+            return _measured(bends, fit, fleeting=coarse < _MOSTLY_NOISE and _specimen_lasts(planes, bends, fit))
         correlation = _correlation(finest)
     (planes,) = windows(blocks, _PLANE)
     if len(planes.level) < _FEWEST_WINDOWS:
         return None
-    return _measured(planes, _fitted(planes, grain=True), steady=False, correlation=correlation)
+    return _measured(planes, _fitted(planes, grain=True), fleeting=False, correlation=correlation)
 
 
-def _measured(seen: Windows, generous: _Fit, steady: bool, correlation: float = 0.0) -> Measured:
+def _measured(seen: Windows, generous: _Fit, fleeting: bool, correlation: float = 0.0) -> Measured:
+    """Grain is noise if it is `fleeting`, new in every plane on a specimen that is not, or lies on a background."""
     at_most = Noise(levelled_off(generous.floor), levelled_off(generous.shot), generous.dark, correlation)
     coarseness = undirected(generous.floor)[_BAND == _COARSE].sum() / ridges(generous.floor)[_BAND == _COARSE].sum()
     in_background = coarseness > _PLAIN_GRAIN and _has_background(seen, generous)
-    if (steady and coarseness > _SOME_GRAIN) or (in_background and not _counts_by_pixel(seen, generous)):
+    if (fleeting and coarseness > _SOME_GRAIN) or (in_background and not _counts_by_pixel(seen, generous)):
         return Measured(at_most, at_most)
     fit = _fitted(seen, grain=False)
     # A specimen may have a direction too, but it is not equally strong everywhere.
     low, high = np.quantile(fit.relative(seen), [0.2, 0.8], 0)
     even, lines = high < _EVEN * low, ridges(fit.floor)
-    floor = lines + (fit.floor - np.maximum(lines, undirected(fit.floor))).clip(0) * (
-        widened(peaks(fit.floor) & even) & even
-    )
+    ripples = widened(peaks(fit.floor) & even) & even
+    floor = lines + ripples * (fit.floor - np.maximum(lines, undirected(fit.floor))).clip(0)
     return Measured(Noise(floor, fit.shot, fit.dark, correlation), at_most)
 
 
@@ -120,6 +116,7 @@ def _grain_of_shot(slope: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
 
 def _ratio(slopes: Windows, bends: Windows, fit: _Fit, band: int) -> float:
+    """Of their power in the emptiest windows. Noise has as much in either, and what moves has more in slopes."""
     slope, bend = (fit.relative(seen) @ _MEMBERS[:, band] for seen in (slopes, bends))
     emptier = slope + bend <= np.quantile(slope + bend, 0.2)
     return float(slope[emptier].sum() / bend[emptier].sum())
@@ -131,13 +128,20 @@ def _correlation(ratio: float) -> float:
     return float(np.interp(ratio, (1 - candidates**4) / (1 - (4 * candidates - candidates**4) / 3), candidates))
 
 
+def _specimen_lasts(planes: Windows, bends: Windows, fit: _Fit) -> bool:
+    """From plane to plane. That its layout does says less, since its texture may still change with each step in Z."""
+    texture = planes.power[:, _BAND == _COARSE].sum() > _LASTING * bends.power[:, _BAND == _COARSE].sum()
+    layout = planes.level.var() + planes.power.mean() > _LASTING * bends.power.mean()
+    return bool(texture or (layout and not _counts_by_pixel(bends, fit)))
+
+
 def _has_background(seen: Windows, fit: _Fit) -> bool:
     dark = seen.level < fit.dark + 0.1 * (np.percentile(seen.level, 98) - fit.dark)
     return bool(dark.mean() > _BACKGROUND and fit.empty[dark, _COARSE].mean() > _EMPTY_BACKGROUND)
 
 
 def _counts_by_pixel(seen: Windows, fit: _Fit) -> bool:
-    """Whether there is white shot noise. Then nothing blurs the photons, and any grain is the specimen's."""
+    """Whether there is white shot noise. Then nothing blurs the photons, and grain is likely the specimen's."""
     bright = np.percentile(seen.level, 98) - fit.dark
     corners, edges = FREQUENCY > 0.55, abs(FREQUENCY - 0.3) < 0.05
     shot = fit.shot[corners].mean()

@@ -59,8 +59,8 @@ class NoisyImages(Images):
                 break
         if not self.recordings:
             raise LowlightError(
-                "There is no noise to learn from: that needs about 48 x 48 pixels that are not constant, NaN or "
-                "masked, or 32 x 32 in a stack."
+                "There is no noise to learn from: that needs an area of 48 x 48 pixels that is not constant, NaN "
+                "or masked."
             )
         return digest.hexdigest()
 
@@ -86,10 +86,11 @@ def _blocks(source: Source, channel: int, colour: int, rng: np.random.Generator)
     for *stack, rows, columns in _places(layout, channel, rng):
         yield source.reading()
         pixels = layout.read_planes(image, stack, (rows, columns))[..., colour]
-        pixels = np.ma.masked_invalid(pixels.astype(np.float64))  # float32 may be too coarse for the offset
-        if not (found := units or _units(pixels.compressed())):
+        pixels = np.ma.filled(pixels.astype(np.float64), np.nan)  # float32 may be too coarse for the offset
+        if not (found := units or _units(pixels[np.isfinite(pixels)])):
             continue
-        planes, defects, _ = mended(in_whole_cells((pixels - found[0]) / found[1]))
+        with np.errstate(over="ignore"):  # what is too large for float32 becomes a gap
+            planes, defects, _ = mended(in_whole_cells((pixels - found[0]) / found[1]))
         own = slice(None), 0, slice(pixels.shape[1]), slice(pixels.shape[2])
         block = Block(planes[own].numpy(), np.zeros(pixels.shape, bool) if defects is None else defects[own].numpy())
         if block.defects.mean() <= _MOST_DEFECTS:
@@ -117,6 +118,8 @@ def _places(layout: Layout, channel: int, rng: np.random.Generator) -> Iterator[
     counts = [1 if letter == "C" else ceil_div(*both) for letter, *both in zip(letters, lengths, sides, strict=True)]
     total = math.prod(counts)
     for number in rng.choice(total, min(total, _MOST_READS), replace=False):
-        cell = [channel if letter == "C" else int(n) for letter, n in zip(letters, np.unravel_index(number, counts))]  # noqa: B905
+        cell = [int(n) for n in np.unravel_index(number, counts)]
+        if "C" in letters:
+            cell[letters.index("C")] = channel
         starts = [min(n * side, length - side) for n, side, length in zip(cell, sides, lengths, strict=True)]
         yield [slice(start, start + side) for start, side in zip(starts, sides, strict=True)]

@@ -17,9 +17,8 @@ from ...engine.api import enhance
 from ...models.store import Model
 from ..simulation.draws import Draws
 from ..validation import Validation
-from .noise import Noise
 from .recordings import Recording
-from .spectra import SIDE
+from .spectra import SIDE, Block
 
 _PIXELS = 2**18  # of all recordings together
 _FEWEST_PLANES = 4  # of a stack
@@ -29,6 +28,11 @@ _STANDARD_ERRORS = 2
 _CLEAR_LOSS = 0.1  # dB
 
 
+class Probe(NamedTuple):
+    noise: np.ndarray
+    kept_before: np.ndarray  # by the starting model
+
+
 class Scene:
     """The scored blocks of one recording, as (blocks, planes, Y, X), and what the starting model makes of them."""
 
@@ -36,19 +40,18 @@ class Scene:
         self.measured, self._start, self._device = recording.measured, start, device
         first = recording.blocks[0].planes
         depth, count = max(_FEWEST_PLANES, pixels // first[0].size), ceil_div(pixels, first.size)
-        blocks = [np.where(defects, np.nan, planes)[:depth] for planes, defects in recording.blocks[:count]]
-        self.noisy = np.stack(blocks)
+        self.noisy = np.stack([_most_intact(block, depth) for block in recording.blocks[:count]])
         self.before = self._denoised(self.noisy, start)
         self.black, self.white = np.nanpercentile(self.before, [0.1, 99.9]).tolist()
         self._probe = cache(self._new_probe)
-        self._error = max(self._mean(self._probe(False).kept_before), 1e-12)
+        self._error = max(self._mean(self._probe(at_most=False).kept_before), 1e-12)
         self.psnr = float(10 * np.log10(max((self.white - self.black) ** 2 / self._error, 1)))
 
     def compare(self, model: Model) -> tuple[float, np.ndarray]:
         """The gain over the starting model in dB, and the result. A gain that is in doubt counts as 0."""
         after = self._denoised(self.noisy, model)
         closer = (self.before - self.noisy) ** 2 - (after - self.noisy) ** 2
-        probe = self._probe(False)
+        probe = self._probe(at_most=False)
         kept = self._kept(probe.noise, model, after)
         removed = 2 * (probe.kept_before - kept)
         # The error of a denoiser that fits the noise equals `kept`, so the better of the two sets the scale.
@@ -57,12 +60,12 @@ class Scene:
         gain = float(np.sign(saved) * 10 * np.log10(1 + abs(saved) / error))
         sure = gain > 0 and all(_surely_positive(closer + share * removed) for share in _MISJUDGED)
         if sure and self.measured.at_most is not self.measured.noise:
-            probe = self._probe(True)
+            probe = self._probe(at_most=True)
             sure = _surely_positive(closer + 2 * (probe.kept_before - self._kept(probe.noise, model, after)))
         return gain if sure or np.isnan(gain) else min(gain, 0), after
 
-    def _new_probe(self, at_most: bool) -> "Probe":
-        noise: Noise = self.measured.at_most if at_most else self.measured.noise
+    def _new_probe(self, at_most: bool) -> Probe:
+        noise = self.measured.at_most if at_most else self.measured.noise
         light = ndimage.gaussian_filter(np.nan_to_num(self.before - noise.dark), 1, axes=(2, 3))
         floor, shot = noise.filters(light.shape[1]).draw(torch.from_numpy(light), Draws.seeded(0).of(len(light)))
         drawn = (floor + shot).numpy()
@@ -78,9 +81,11 @@ class Scene:
         return float(values[np.isfinite(self.noisy)].mean(dtype=float))
 
 
-class Probe(NamedTuple):
-    noise: np.ndarray
-    kept_before: np.ndarray
+def _most_intact(block: Block, depth: int) -> np.ndarray:
+    """The run of at most so many planes that has the fewest defects, with NaN for those."""
+    defects = block.defects.sum((1, 2))
+    first = min(range(max(len(defects) - depth, 0) + 1), key=lambda at: defects[at : at + depth].sum())
+    return np.where(block.defects, np.nan, block.planes)[first : first + depth]
 
 
 def _surely_positive(values: np.ndarray) -> bool:
