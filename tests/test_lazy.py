@@ -163,6 +163,7 @@ def test_lazy_equals_eager_for_any_axes_chunks_and_defects(seed, small_blocks, f
     )
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="NTFS would allocate all 400 GB")
 def test_a_memory_map_too_large_for_memory_is_lazy(tmp_path, rng):
     image = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "u2", (200_000, 1024, 1024))  # sparse on disk
     image[:2] = rng.poisson(20, (2, 1024, 1024))

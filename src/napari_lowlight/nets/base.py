@@ -29,7 +29,7 @@ class Place(NamedTuple):
 class Region:
     """Where the tiles of a batch lie: one place for all of them, or one each."""
 
-    places: Sequence[Place]
+    places: Sequence[Place] | Tensor  # (N, 4) on the device for training, whose graph would replay the first list
     size: tuple[int, int]
     _known_ramps: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False, repr=False)
 
@@ -55,7 +55,7 @@ class Region:
         key = scene_map.shape[-1], stride, scene_map.dtype
         if key not in self._known_ramps:
             device, cells = scene_map.device, scene_map.shape[-1]
-            places = torch.tensor(self.places, dtype=torch.float32, device=device)
+            places = torch.as_tensor(self.places, dtype=torch.float32, device=device)
             ramps = []
             for axis, length in enumerate(self.size):
                 centres = places[:, axis, None] + (torch.arange(length // stride, device=device) + 0.5) * stride

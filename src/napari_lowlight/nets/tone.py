@@ -32,16 +32,17 @@ def camera(image: Tensor, gain: Tensor) -> Tensor:
     return develop(light_of(image) * gain**_STOPS_PER_DOUBLING)
 
 
-def light_of(photo: Tensor) -> Tensor:
-    coded = _s_curve(photo, 1 / _CONTRAST)
+def light_of(photo: Tensor, contrast: Tensor | float = _CONTRAST, squeeze: Tensor | float = _SHOULDER) -> Tensor:
+    """`contrast` deepens a camera's toe, and its shoulder squeezes light from beyond white under it."""
+    coded = _s_curve(photo, 1 / contrast)
     linear = torch.where(coded < 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
-    return linear / (1 - _SHOULDER * linear)
+    return linear / (1 - squeeze * linear)
 
 
-def develop(light: Tensor) -> Tensor:
+def develop(light: Tensor, contrast: Tensor | float = _CONTRAST, squeeze: Tensor | float = _SHOULDER) -> Tensor:
     light = light.clamp(min=0)
-    linear = (light / (1 + _SHOULDER * light)).clamp(max=1)
-    return _s_curve(torch.where(linear < 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055), _CONTRAST)
+    linear = (light / (1 + squeeze * light)).clamp(max=1)
+    return _s_curve(torch.where(linear < 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055), contrast)
 
 
 def stops_to(thumbnail: Tensor, exposure: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ def stops_to(thumbnail: Tensor, exposure: Tensor) -> Tensor:
     return stops
 
 
-def _s_curve(coded: Tensor, contrast: float) -> Tensor:
+def _s_curve(coded: Tensor, contrast: Tensor | float) -> Tensor:
     coded = coded.clamp(0, 1)
     raised = coded**contrast
     return raised / (raised + (1 - coded) ** contrast)

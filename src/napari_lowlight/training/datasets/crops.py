@@ -17,7 +17,7 @@ class Crops(NamedTuple):
 
     @property
     def region(self) -> Region:
-        return _RegionOnDevice(self.places, (self.pixels.shape[2], self.pixels.shape[3]))  # type: ignore[arg-type]
+        return Region(self.places, (self.pixels.shape[2], self.pixels.shape[3]))
 
     def scene(self, network: SceneNetwork, like: "Crops") -> Scene:
         """Networks are told the exposure of a well-lit image, which the meter learns to guess."""
@@ -30,20 +30,6 @@ class Crops(NamedTuple):
 class Pairs(NamedTuple):
     low: Crops
     normal: Crops
-
-
-class _RegionOnDevice(Region):
-    """Its places are a tensor. A graph would go on replaying the first list that came from the host."""
-
-    places: Tensor  # type: ignore[assignment]
-
-    def _ramps(self, scene_map: Tensor, stride: int) -> tuple[Tensor, Tensor]:
-        device, cells, ramps = scene_map.device, scene_map.shape[-1], []
-        for axis, length in enumerate(self.size):
-            centres = self.places[:, axis, None] + (torch.arange(length // stride, device=device) + 0.5) * stride
-            at = (centres * cells / self.places[:, axis + 2, None] - 0.5).clamp(0, cells - 1)
-            ramps.append((1 - (at[..., None] - torch.arange(cells, device=device)).abs()).clamp(min=0))
-        return ramps[0].to(scene_map.dtype), ramps[1].to(scene_map.dtype)
 
 
 def joined(batches: Sequence[Pairs], chosen: Tensor) -> Pairs:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ...nets import tone
 from ...nets.base import mean_of
 from .draws import Draws, blurred
 from .jpeg import compressed, in_8_bits, luma
@@ -22,7 +23,7 @@ class Darkness(NamedTuple):
 
 
 class _Camera(NamedTuple):
-    """A tone curve: `contrast` deepens the toe, and `shoulder` squeezes light from beyond white under it."""
+    """A tone curve for each sample."""
 
     contrast: Tensor
     shoulder: Tensor
@@ -34,15 +35,10 @@ class _Camera(NamedTuple):
         return cls(contrast, (draws.uniform(1.65, 2.05) - contrast).clamp(0, 0.9))
 
     def light_of(self, photos: Tensor) -> Tensor:
-        coded = _s_curve(photos, 1 / self.contrast)
-        linear = torch.where(coded < 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
-        return linear / (1 - self.shoulder * linear)
+        return tone.light_of(photos, *self)
 
     def develop(self, light: Tensor) -> Tensor:
-        light = light.clamp(min=0)
-        linear = (light / (1 + self.shoulder * light)).clamp(max=1)
-        coded = torch.where(linear < 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
-        return _s_curve(coded, self.contrast)
+        return tone.develop(light, *self)
 
 
 def darkened(photos: Tensor, darkness: Darkness, draws: Draws) -> tuple[Tensor, Tensor]:
@@ -111,10 +107,3 @@ def _sensor_noise(size: torch.Size, grey: Tensor, draws: Draws) -> Tensor:
     blotches = draws.field(draws.log_uniform(1.5, 7), 3, *size) * draws.sometimes(0.35, 0, 0.4) * ~grey
     bands = draws.normal(1, size[0], 1) * draws.sometimes(0.08, 0, 0.25)
     return noise / (noise.std((1, 2, 3), keepdim=True) + 1e-12) + blotches + bands
-
-
-def _s_curve(coded: Tensor, contrast: Tensor) -> Tensor:
-    """A camera's toe and shoulder. The reciprocal contrast undoes it."""
-    coded = coded.clamp(0, 1)
-    raised = coded**contrast
-    return raised / (raised + (1 - coded) ** contrast)
