@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,7 @@ def test_a_project_that_moves_keeps_its_record(tmp_path, photo):
     assert enhance_files(tmp_path / "copy/in", tmp_path / "copy/out", strength=0.5).written
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps no date that an edit cannot set back")
 def test_done_means_the_same_contents(tmp_path, photo, stack):
     imwrite(tmp_path / "in/a.tif", photo)
     imwrite(tmp_path / "in/b.zarr", stack)

@@ -55,7 +55,9 @@ class Region:
         key = scene_map.shape[-1], stride, scene_map.dtype
         if key not in self._known_ramps:
             device, cells = scene_map.device, scene_map.shape[-1]
-            places = torch.as_tensor(self.places, dtype=torch.float32, device=device)
+            places = self.places
+            if not isinstance(places, Tensor):  # `as_tensor` would fix the sizes in a trace
+                places = torch.tensor(places, dtype=torch.float32, device=device)
             ramps = []
             for axis, length in enumerate(self.size):
                 centres = places[:, axis, None] + (torch.arange(length // stride, device=device) + 0.5) * stride
