@@ -25,7 +25,7 @@ PairReader = Callable[[Source, Source, tuple[Layout, Layout], InRange], Job[list
 class Images:
     def __init__(self, low: Any, normal: Any, photos: Any, validation: Any) -> None:
         self._given = low, normal
-        self.lows = sources(low, "low")
+        self.lows = sources(low, "noisy" if normal is None else "low")
         self.normals = [] if normal is None else sources(normal, "normal")
         self._photos = [] if photos is None else sources(photos, "photo")
         self._held: Sides = [], []

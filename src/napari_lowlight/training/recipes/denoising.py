@@ -35,10 +35,10 @@ class Denoising(Recipe[Stacks]):
             error = (noise + self.network.correction(batch.features)).square() * known
         variance = mean_of(noise.square()) + 1e-12
         local_variance = self.blur.T @ noise.square() @ self.blur + _DARK_FLOOR * variance
-        in_the_dark = self.config.dark_error_weight * _log_ratio(error, local_variance)
-        return {"error": _log_ratio(error, variance), "error in the dark": in_the_dark}
+        in_the_dark = self.config.dark_error_weight * log_ratio(error, local_variance)
+        return {"error": log_ratio(error, variance), "error in the dark": in_the_dark}
 
 
-def _log_ratio(error: Tensor, variance: Tensor) -> Tensor:
+def log_ratio(error: Tensor, variance: Tensor) -> Tensor:
     """Plus one, so that the terms are positive and can be drawn on a logarithmic axis."""
     return (mean_of(error / variance) / _BEST_RATIO + 1).log().mean() / 2

@@ -8,7 +8,7 @@ from ...nets.stack_denoiser import StackDenoiser
 from ...restorers.denoise.restorer import Denoiser
 from ..config import SelfSupervisedConfig
 from ..recipes.base import Moment, Recipe
-from ..recipes.denoising import _log_ratio
+from ..recipes.denoising import log_ratio
 from ..simulation.draws import blurred
 from .dataset import Crops, MeasuredNoise
 
@@ -28,4 +28,4 @@ class SelfSupervised(Recipe[Crops]):
             error = batch.noise + self.network.correction(batch.features)
         sums = blurred(error, error.new_full((1, 1, 1, 1), _APERTURE))
         squares = error.square() + self.config.flux_weight * batch.apertures * sums.square()
-        return {"error": _log_ratio(squares, mean_of(batch.noise.square()) + 1e-12)}
+        return {"error": log_ratio(squares, mean_of(batch.noise.square()) + 1e-12)}

@@ -18,7 +18,7 @@ from ...restorers.denoise.defects import mended
 from ...restorers.denoise.neighbours import neighbour_axis
 from ...restorers.denoise.restorer import in_whole_cells
 from ..images import Images
-from ..sources import Source, sources
+from ..sources import Source
 from .measuring import Measured, measure
 from .spectra import Block
 
@@ -43,7 +43,6 @@ class NoisyImages(Images):
 
     def __init__(self, noisy: Any) -> None:
         super().__init__(noisy, None, None, None)
-        self.lows = sources(noisy, "noisy")
         self.recordings: list[Recording] = []
 
     def fingerprint(self) -> Job[str]:

@@ -100,7 +100,7 @@ class RiskValidation(Validation):
 
     measure = "estimated PSNR"
     protocol = "estimated without references"
-    least_gain = 0.3  # about what a model that is made for noise 1.5 times too strong seems to gain
+    least_gain = 1.0  # the estimate can err by this much, as no spectrum tells all about a real camera
 
     def __init__(self, recordings: list[Recording], start: Model, device: str) -> None:
         self.names = [recording.name for recording in recordings]
