@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import parser, read, report
-from microscopy import APERTURE, BACKGROUND, DISTANCE, OFFSET, SPOTS, flux, psnr
+from common import parser, psnr, read, report
+from microscopy import APERTURE, BACKGROUND, DISTANCE, OFFSET, SPOTS, flux
 from scipy import ndimage, signal
 
 from napari_lowlight import enhance, evaluate, imread, train

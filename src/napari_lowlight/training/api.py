@@ -135,6 +135,10 @@ def training_job(
         raise LowlightError(f"There is no checkpoint to resume for the output {output}.")
     try:
         alone = normal is None and (config is None or config.recipe == "self-supervised")
+        if config and normal is None and not alone:
+            raise LowlightError(
+                f"The recipe {config.recipe!r} needs a second set of images; for noisy ones alone, use 'self-supervised'."
+            )
         if alone and not (photos is None and validation is None):
             raise LowlightError("Without a second set of images, training takes neither photos nor validation.")
         images = NoisyImages(low) if alone else Images(low, normal, photos, validation)

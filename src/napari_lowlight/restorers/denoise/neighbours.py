@@ -50,13 +50,13 @@ def trusted_difference(detail: Tensor, planes: Mended, own: slice, other: slice)
     difference = detail[other] - detail[own]
     if planes.defects is not None:
         difference.masked_fill_(planes.defects[other] | planes.defects[own], 0)
-    trust = _trust(cell_means(difference.abs()), planes.step[own], planes.step[other])
+    trust = trust_in(cell_means(difference.abs()), planes.step[own], planes.step[other])
     if tracing() or trust.min() < 1:
         return by_cell(difference).mul_(spread(trust)).flatten(-3, -2)
     return difference
 
 
-def _trust(difference: Tensor, own_step: Tensor, other_step: Tensor) -> Tensor:
+def trust_in(difference: Tensor, own_step: Tensor, other_step: Tensor) -> Tensor:
     unlike = _ramp(difference / own_step, *_UNLIKE)
     other_noise = _ramp((own_step / other_step).maximum(other_step / own_step), *_OTHER_NOISE)
     return 1 - F.max_pool2d(unlike.maximum(other_noise), 3, 1, 1)

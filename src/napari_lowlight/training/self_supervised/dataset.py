@@ -16,7 +16,7 @@ from ...models.store import Model
 from ...nets.stack_denoiser import REACH
 from ...progress import Job, Progress
 from ...restorers.denoise.cells import by_cell, cell_means, spread, typical_step
-from ...restorers.denoise.neighbours import OFFSETS, _trust
+from ...restorers.denoise.neighbours import OFFSETS, trust_in
 from ..config import Config
 from ..datasets.base import Dataset, Parts
 from ..datasets.stacks import Stacks
@@ -108,5 +108,5 @@ def _trusted(differences: Tensor, planes: Tensor) -> Tensor:
     """As the restorer shows them to the network. It trusts neighbours less where the noise is smooth."""
     steps = typical_step(planes, None)
     others = torch.cat([steps[:, :REACH], steps[:, REACH + 1 :]], 1)
-    trust = _trust(cell_means(differences.abs()), steps[:, MIDDLE], others)
+    trust = trust_in(cell_means(differences.abs()), steps[:, MIDDLE], others)
     return (by_cell(differences) * spread(trust)).flatten(-3, -2)
