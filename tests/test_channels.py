@@ -199,7 +199,7 @@ def test_a_series_is_chosen_from_a_list(viewer, qtbot, tmp_path, stack):
         chooser.keep.value = keep
         chooser.series.native.setCurrentRow(number)
         qtbot.waitUntil(lambda: not chooser.worker.busy)
-        assert (len(viewer.layers), viewer.layers[-1].name) == (count, f"well {number} plate channel 1")
+        assert (len(viewer.layers), viewer.layers[-1].name) == (count, f"well {number} plate.ome channel 1")
         assert np.array_equal(viewer.layers[-1].data, stack[0, 1] + number)
 
 

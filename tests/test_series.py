@@ -256,9 +256,13 @@ def test_a_makers_format_becomes_ome_tiff(tmp_path):
         assert np.allclose(written.get_image_data("ZCYX"), enhance(stack, axes="ZCYX"), atol=0.2)
 
 
-def test_napari_gets_a_layer_for_each_series_and_saves_it_with_its_metadata(positions, make_napari_viewer, tmp_path):
-    layers = make_napari_viewer().open(positions, plugin="napari-lowlight")
-    assert [(layer.name, layer.visible) for layer in layers] == [(f"in.ome well {n}", not n) for n in range(3)]
+def test_napari_opens_any_series_and_saves_it_with_its_metadata(positions, make_napari_viewer, tmp_path, qtbot):
+    viewer = make_napari_viewer()
+    viewer.open(positions, plugin="napari-lowlight")
+    chooser, layers = viewer.window.dock_widgets["Series (Low Light)"], viewer.layers
+    chooser.keep.value, chooser.series.value = True, [1]
+    qtbot.waitUntil(lambda: not chooser.worker.busy)
+    assert [layer.name for layer in layers] == ["in.ome well 0", "in.ome well 1"]
     layers[1].translate = (0, 5, 7)
     layers[1].save(str(tmp_path / "out.tif"), plugin="napari-lowlight")
     (image,) = ome_types.from_tiff(tmp_path / "out.tif", validate=True).images

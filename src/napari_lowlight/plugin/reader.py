@@ -47,7 +47,7 @@ def read_layers(path: str) -> list[LayerData]:
 
 def series_layers(path: Path, images: Acquisition, series: int) -> list[LayerData]:
     """A layer for each channel."""
-    picture, title = images.read(series), path.stem.removesuffix(".ome")
+    picture, title = images.read(series), path.stem
     prefix = f"{images.names[series] or f'series {series}'} " if len(images) > 1 else ""
     count, channels = Layout.of(picture).length("C"), picture.own_channels
     fields = {name: getattr(picture, name) for name in _CARRIED}
