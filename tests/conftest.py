@@ -79,10 +79,12 @@ def ome_zarr_image(group, stack, *steps, **attributes):
 
 
 @pytest.fixture
-def viewer(make_napari_viewer, npe2pm, qapp):
+def viewer(make_napari_viewer, npe2pm, qapp, qtbot):
     with npe2pm.tmp_plugin(package="napari-lowlight"), npe2pm.tmp_plugin(package="napari"):
         viewer = make_napari_viewer(show=True)
         yield viewer
+        # A plane that arrived after the window had closed would count as a leak.
+        qtbot.waitUntil(lambda: all(layer.loaded for layer in viewer.layers), timeout=60_000)
         qapp.processEvents()
 
 

@@ -24,7 +24,7 @@ from ..restorers.relight.in_use import options_in_use
 from .plan import RenderPlan, make_plan, model_for, surveyed_level
 from .tiles import Memos, PreparedPlanes, Region, Renderer, empty_results
 
-DRAFT_PIXELS = 2**18
+_QUICK_PIXELS, _DRAFT_PIXELS = 2**18, 180_000  # a view that needs no draft, and the draft of a larger one
 _REMEMBERED_PIXELS = 2**20
 _SLOW = (torch.conv2d, torch.nn.functional.linear)
 
@@ -63,7 +63,8 @@ class Interruptible(TorchFunctionMode):
 
 def draft_step(view: View, views: int = 1) -> int:
     """Every how many pixels give a quick first picture, when several `views` share the time."""
-    return math.ceil(math.sqrt(math.prod(extent(view.box)) * views / DRAFT_PIXELS))
+    pixels = math.prod(extent(view.box)) * views
+    return 1 if pixels <= _QUICK_PIXELS else math.ceil(math.sqrt(pixels / _DRAFT_PIXELS))
 
 
 def can_be_exact(view: View) -> bool:
