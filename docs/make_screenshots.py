@@ -57,9 +57,9 @@ def show_decompose(viewer):
 
 
 def show_train(viewer):
-    """A time-lapse from a detector that smears its noise along each line."""
+    """A time-lapse from a detector whose noise forms diagonal streaks."""
     clean = dim_cells()[1][:, :256, :256]
-    streaks = ndimage.uniform_filter1d(np.random.default_rng(0).normal(0, 8, clean.shape), 5)
+    streaks = ndimage.convolve(np.random.default_rng(0).normal(0, 1, clean.shape), np.eye(9)[None])
     viewer.add_image(clean + streaks, name="streaky tissue", axis_labels="tyx")
     panel = open_panel(viewer, "Train")
     panel.adapt_button.native.click()
