@@ -137,7 +137,7 @@ def training_job(
         alone = normal is None and (config is None or config.recipe == "self-supervised")
         if config and normal is None and not alone:
             raise LowlightError(
-                f"The recipe {config.recipe!r} needs two sets of images; for noisy ones alone, use 'self-supervised'."
+                f"The recipe {config.recipe!r} needs a second set; for noisy images alone, use 'self-supervised'."
             )
         if alone and not (photos is None and validation is None):
             raise LowlightError("Without a second set of images, training takes neither photos nor validation.")
