@@ -1,5 +1,8 @@
 """Any layer may be added, edited, moved, reshaped or removed at any moment."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from conftest import cells, settle
@@ -28,6 +31,10 @@ def make(model, qtbot):
         panel.worker.cancel()
         finish(qtbot, panel)
     model.layers.clear()
+    for panel in made:
+        finish(qtbot, panel)
+        panel.native.deleteLater()
+    qtbot.wait(20)
 
 
 def finish(qtbot, panel):
@@ -159,3 +166,30 @@ def test_our_layers_are_removed_in_the_canvas_own_context(viewer, open_panel, qt
     viewer.layers.events.removing.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
     panel.preview.value = False
     assert contexts == [canvas.context()]
+
+
+def test_a_closed_panel_is_not_collected_in_another_thread():
+    """Qt would go on to call its emptied slots, and crash. So this has a process of its own."""
+    code = """
+import gc, threading, weakref, napari, numpy as np
+from qtpy.QtCore import QEventLoop, QTimer
+viewer = napari.Viewer()
+viewer.add_image(np.ones((32, 32)))
+gc.disable()
+for name in ("Enhance", "Measure", "Train"):
+    dock, panel = viewer.window.add_plugin_dock_widget("napari-lowlight", name)
+    gone = weakref.ref(panel)
+    dock.destroyOnClose()
+    del dock, panel
+    for _ in range(3):
+        thread = threading.Thread(target=gc.collect)
+        thread.start()
+        thread.join()
+        loop = QEventLoop()
+        QTimer.singleShot(100, loop.quit)
+        loop.exec()
+    gc.collect()
+    assert gone() is None, name
+viewer.close()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

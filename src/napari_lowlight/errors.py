@@ -1,6 +1,7 @@
 """The one error that users see."""
 
 import importlib
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -49,3 +50,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
             f'{purpose} needs {module.split(".")[0]}: run pip install "napari-lowlight[{extra}]", '
             f'or pip install ".[{extra}]" in a clone.'
         ) from error
+
+
+def if_imported(module: str) -> ModuleType | None:
+    """A module that the host uses already. This waits if another thread is in the middle of importing it."""
+    return importlib.import_module(module) if module in sys.modules else None

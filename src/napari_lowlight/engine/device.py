@@ -1,7 +1,6 @@
 """Where a network runs, and in what precision."""
 
 import copy
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 
-from ..errors import LowlightError
+from ..errors import LowlightError, if_imported
 from ..models.store import Model
 from ..nets.base import Network
 from ..restorers.base import Backend
@@ -70,7 +69,7 @@ def running_on(model: Model, device_name: str) -> Iterator[Backend]:
 def _threads_of_a_dask_worker() -> Iterator[None]:
     """A worker starts torch on one thread, and a tile should have all that the worker was given."""
     before = wanted = torch.get_num_threads()
-    if distributed := sys.modules.get("distributed"):
+    if distributed := if_imported("distributed"):
         with suppress(ValueError):  # not on a worker
             wanted = distributed.get_worker().state.nthreads
     if wanted == before:

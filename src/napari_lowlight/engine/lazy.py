@@ -5,7 +5,6 @@ pixels, so a whole run loads each piece once.
 """
 
 import math
-import sys
 import uuid
 from bisect import bisect_right
 from itertools import accumulate
@@ -20,6 +19,7 @@ from ..arrays.axes import Index, Layout, read_part
 from ..arrays.boxes import spans, whole
 from ..arrays.containers import as_dask
 from ..arrays.scheduling import LAYER_PREFIX
+from ..errors import if_imported
 from ..restorers.base import Prepared
 from .on_demand import Key, OnDemand
 from .plan import RenderPlan
@@ -171,7 +171,7 @@ def _piece_depths(image: Any, layout: Layout, pixels: int) -> list[tuple[int, ..
 def _is_costly_to_reread(image: Any) -> bool:
     if not isinstance(image, da.Array):
         return False
-    distributed = sys.modules.get("distributed")
+    distributed = if_imported("distributed")
     return math.prod(image.chunksize) > 4 * WHOLE_PLANE_PIXELS or bool(distributed and distributed.futures_of(image))
 
 

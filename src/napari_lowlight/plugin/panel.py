@@ -1,15 +1,16 @@
 """What all panels share: a worker, a progress bar, a message line and layer choices."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
+# Some versions import xarray. If a job's thread did that, napari could find it half made while it adds a layer.
+import dask.array  # noqa: F401
 from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, Container, FileEdit, Label, ProgressBar, PushButton, Widget
 from napari.components import ViewerModel
 from napari.layers import Image
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QColor, QPalette
 from qtpy.QtWidgets import QComboBox, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 from superqt import QCollapsible
@@ -24,18 +25,29 @@ _LABEL_WIDTH = 84
 GREY, _PROBLEM_COLOUR = "#8a8f98", "#e5534b"  # readable on the dark and the light theme
 
 
+# A panel that the garbage collector took, in whatever thread, would leave Qt calling emptied slots, which crashes.
+_undeleted: dict[int, "Panel"] = {}
+
+
 class _RemovalWatcher(QObject):
     """When its dock is closed, napari does not delete a panel but only takes its parent away."""
 
     def __init__(self, widget: QObject, removed: Callable[[], object]) -> None:
         super().__init__(widget)
         self._removed = removed
+        self._soon = QTimer(self, singleShot=True)  # since it may be on its way to another parent
+        self._soon.timeout.connect(self._delete_if_orphaned)
         widget.installEventFilter(self)
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         if event.type() == QEvent.Type.ParentChange and watched.parent() is None:
-            self._removed()
+            self._soon.start()
         return False
+
+    def _delete_if_orphaned(self) -> None:
+        if self.parent().parent() is None:
+            self._removed()
+            self.parent().deleteLater()
 
 
 class Panel(Container):
@@ -45,7 +57,8 @@ class Panel(Container):
         # napari hands plugins a proxy, through which no layer is ever the same object twice.
         self.viewer = viewer = getattr(viewer, "__wrapped__", viewer)
         self._connections: list[tuple[Any, Callable[..., object]]] = []
-        self.native.destroyed.connect(partial(_disconnect, self._connections))
+        _undeleted[id(self)] = self
+        self.native.destroyed.connect(partial(_forget, id(self)))
         self.message = text_label("message")
         self.progress_bar = ProgressBar(name="progress_bar", max=1000, visible=False)
         self.cancel_button = button("Cancel", "Stop the work in progress.", lambda: self.worker.cancel())
@@ -63,6 +76,11 @@ class Panel(Container):
         for emitter in emitters:
             emitter.connect(method)
             self._connections.append((emitter, method))
+
+    def stop_listening(self) -> None:
+        while self._connections:
+            emitter, method = self._connections.pop()
+            emitter.disconnect(method)
 
     def lay_out(self, *rows: Widget | QCollapsible | Any) -> None:
         """Stack magicgui and plain Qt rows in an area that scrolls when the dock is short."""
@@ -128,7 +146,7 @@ class Panel(Container):
 
     def _on_removal(self) -> None:
         self.worker.cancel()
-        _disconnect(self._connections)
+        self.stop_listening()
 
     def _on_layers(self, _event: object = None) -> None:
         self.reset_choices()
@@ -143,11 +161,8 @@ class Panel(Container):
         self.update_buttons()
 
 
-def _disconnect(connections: list[tuple[Any, Callable[..., object]]], *_: object) -> None:
-    while connections:
-        emitter, method = connections.pop()
-        with suppress(AttributeError):  # the garbage collector may have emptied the viewer first
-            emitter.disconnect(method)
+def _forget(panel_id: int, *_: object) -> None:
+    _undeleted.pop(panel_id).stop_listening()
 
 
 def text_label(name: str) -> Label:
