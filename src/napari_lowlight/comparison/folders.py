@@ -54,7 +54,7 @@ def score_folder(
 ) -> Job[FolderScores]:
     """With `options`, the images are enhanced first."""
     inputs, result = find_inputs(source, reference), FolderScores()
-    protocol.chosen(reference is not None)
+    protocol.chosen(reference is not None)  # refuses an impossible protocol before any image is read
     for done, name, original, truth in _each_series(inputs, source):
         yield Progress(done, len(inputs), name)
         image, raw, chosen = original, None, protocol

@@ -58,8 +58,8 @@ def compare_models(
 
     if reference is not None:
         check_shapes(image, reference)
-    original, truth = in_view(image), None if reference is None else in_view(reference)
-    closed = np.nan_to_num(np.ma.filled(original.astype(np.float32), np.nan), posinf=0, neginf=0)
+    truth = None if reference is None else in_view(reference)
+    closed = np.nan_to_num(np.ma.filled(in_view(image).astype(np.float32), np.nan), posinf=0, neginf=0)
     levels = limits or photo_levels(image, layout)
     classical = baselines.FOR_MEASUREMENTS if limits else baselines.for_photos(levels)
     models = [name for name in list_models() if not limits or load_model(name).linear]
@@ -80,8 +80,7 @@ def compare_models(
         started = time.perf_counter()
         pixels = baseline(closed) if baseline else drain(previewer.render(options, view)).pixels[..., : layout.colours]
         seconds = time.perf_counter() - started
-        scores = score(pixels)
-        candidates.append(Candidate(name, to_display(pixels, shown), scores, seconds))
+        candidates.append(Candidate(name, to_display(pixels, shown), score(pixels), seconds))
     return candidates
 
 
@@ -92,7 +91,7 @@ def _middle(box: Box) -> Box:
 
 
 def labelled_grid(candidates: Sequence[Candidate]) -> np.ndarray:
-    captions = (f"{c.name}, {c.seconds:.2f} s\n{summary(c.scores)}" for c in candidates)
+    captions = (f"{c.name}, {c.seconds:.2f} s ({c.scores['protocol']})\n{summary(c.scores)}" for c in candidates)
     return contact_sheet([(c.picture, caption) for c, caption in zip(candidates, captions, strict=True)])
 
 

@@ -13,6 +13,7 @@ from ..arrays.pyramids import finest
 from ..errors import LowlightError
 from .noise import in_blocks, pixel_variance
 from .residual import PlanePair
+from .scores import plane_name
 
 RADIUS = 4.0
 LARGEST_RADIUS = 64
@@ -72,7 +73,7 @@ class Objects:
     def rows(self) -> list[dict[str, Any]]:
         rows = []
         for key, parts in self._sums.items():
-            plane = {"plane": " ".join(f"{letter}{at}" for letter, at in key)} if key else {}
+            plane = {"plane": plane_name(key)} if key else {}
             records = np.concatenate(parts)
             numbers, *quantities = (records[name] for name in records.dtype.names or ())
             names, members = np.unique(numbers, return_inverse=True)

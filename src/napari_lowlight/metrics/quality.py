@@ -18,7 +18,7 @@ from .objects import RADIUS, Objects
 from .residual import MAP_HALO, Energies, PlanePair
 from .scores import Scores, check_shapes, plane_name
 
-PROTOCOL = "estimated from the raw data"
+PROTOCOL = "no reference"
 _TILE = 2048
 PlaneMap = Callable[[PlanePair], np.ndarray]
 
@@ -66,7 +66,7 @@ class QualityCheck:
                     for sample, pair in enumerate(pairs):
                         objects.add(pair, index, sample if len(pairs) > 1 else None, box)
                 yield Progress(done + number / len(tiles), layout.count)
-            planes[plane_name(layout, index)] = energies, gaps
+            planes[plane_name(zip(layout.stack_axes, index, strict=True))] = energies, gaps
         total = reduce(Energies.plus, (energies for energies, _ in planes.values()))
         if not total.pixels:
             raise LowlightError("Too many pixels are NaN or masked to measure the noise.")

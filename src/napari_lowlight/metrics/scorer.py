@@ -62,7 +62,7 @@ class Scorer:
         if self.factors != (1, 1):
             facts["scaled_by"] = self.factors[0] / self.factors[1]
         for index in np.ndindex(layout.stack_shape):
-            name = plane_name(layout, index)
+            name = plane_name(zip(layout.stack_axes, index, strict=True))
             rows[name] = self._score(index) | {"data_range": self.data_ranges[layout.channel(index)]} | facts
             yield Progress(len(rows), layout.count)
         gaps = np.array([row["nan_pixels"] for row in rows.values()])

@@ -1,8 +1,8 @@
 """What `evaluate` returns."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from ..arrays.axes import Index, Layout
 from ..errors import LowlightError
 
 
@@ -16,8 +16,13 @@ class Scores(dict[str, Any]):
     planes: dict[str, dict[str, Any]]
 
 
-def plane_name(layout: Layout, index: Index) -> str:
-    return " ".join(f"{letter}{at}" for letter, at in zip(layout.stack_axes, index, strict=True))
+def plane_name(place: Iterable[tuple[str, int]]) -> str:
+    """From axis letters and positions.
+
+    >>> plane_name([("T", 3), ("C", 0)])
+    'T3 C0'
+    """
+    return " ".join(f"{letter}{at}" for letter, at in place)
 
 
 def check_shapes(image: Any, other: Any, role: str = "reference") -> None:
